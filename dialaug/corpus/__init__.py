@@ -1,0 +1,1 @@
+"""Dialogue data on disk: readers, splits, the run folder and exports."""
