@@ -1,0 +1,64 @@
+"""Faults that show in a generated utterance by itself. Each test gives one boolean a text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialaug.settings import DistilSettings
+from dialaug.text.words import Words, mix
+
+# Tokenised corpora put spaces inside addresses and numbers, and a model copies the habit.
+_DIGIT_AFTER = r"(?:[\s().\-‐‑‒–—/]{0,3}\p{Nd})"
+_PRIVATE = {
+    "email": r"(?i)[\pL\pN_](?:@[\pL\pN\-]+ ?\. ?\pL{2}| ?(?:@|[\[(]at[\])]) ?(?:[a-z0-9\-] ?)+(?:\. ?(?:[a-z0-9\-] ?)+)*"
+    r"(?:\.[a-z]{2}|\. ?(?:c ?o ?m|n ?e ?t|o ?r ?g|e ?d ?u|g ?o ?v|c ?o|c ?n|u ?k|d ?e|f ?r|i ?o|j ?p|k ?r)\b))",
+    "card_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{13}}",
+    "phone_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{6}}",
+}
+_GARBLED = r"[\x{FFFD}\x00-\x08\x0B\x0C\x0E-\x1F\x7F]"
+
+
+class Written(NamedTuple):
+    """Utterances from the generator."""
+
+    texts: list[str]
+    ended: np.ndarray  # false where the length limit stopped one
+
+
+def faults(written: Written, words: Words, settings: DistilSettings) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield (reason, which texts have it). Private text comes first, so that it is always named as such."""
+    texts = pc.utf8_normalize(pa.array(written.texts, pa.string()), "NFKC")
+
+    def matching(pattern: str) -> np.ndarray:
+        return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+
+    if settings.private:
+        yield from ((reason, matching(pattern)) for reason, pattern in _PRIVATE.items())
+    yield "empty", ~matching(r"[^\s\pZ\p{Cf}]")
+    if settings.looping:
+        yield "looping", looping(words)
+    yield "cut_off", ~written.ended
+    yield "garbled", matching(_GARBLED)
+
+
+def looping(words: Words) -> np.ndarray:
+    """Two or more word pairs, and a quarter of all, repeat an earlier one; or three words recur three times."""
+    texts = len(words.keys)
+    pair_rows, pair_counts = _ngrams(words, 2)
+    repeats = np.bincount(pair_rows, pair_counts - 1, texts)
+    triple_rows, triple_counts = _ngrams(words, 3)
+    stuck = np.bincount(triple_rows[triple_counts >= 3], minlength=texts) > 0
+    return stuck | ((repeats >= 2) & (4 * repeats >= np.bincount(pair_rows, pair_counts, texts)))
+
+
+def _ngrams(words: Words, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each distinct n-gram of each text: its text, and how often it occurs there."""
+    starts = np.flatnonzero(words.rows[n - 1 :] == words.rows[: max(0, len(words.rows) - n + 1)])
+    hashes = mix(words.rows[starts])
+    for offset in range(n):
+        hashes = mix(hashes, words.hashes[starts + offset])
+    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
+    return words.rows[starts[first]], counts

@@ -1,0 +1,1 @@
+"""One sampler and one beam search, over any step function."""

@@ -1,0 +1,48 @@
+"""Beam search. Shapes: B rows, K beams, T tokens, V vocabulary."""
+
+import torch
+from torch import Tensor
+
+from dialaug.models.generator import Prompt, Tensors
+from dialaug.text.vocabulary import END, PAD, START
+
+
+def _select(parts: Tensors, rows: Tensor) -> Tensors:
+    return tuple(part.index_select(0, rows) for part in parts)
+
+
+def beam_search(prompt: Prompt, max_tokens: int, width: int) -> Tensor:
+    """Write each row's likeliest utterance as [B, max_tokens + 1] ids; width 1 is greedy decoding.
+
+    A finished hypothesis stays in the beam with its score. Scores only fall, so a row is done,
+    and leaves the batch, once its best hypothesis is a finished one. A row with no END was cut off.
+    """
+    step, state, fixed = prompt
+    device = state[0].device
+    written = torch.full((len(state[0]), max_tokens + 1), PAD, device=device)
+    rows = torch.arange(len(written), device=device)
+    state, fixed = (_select(parts, rows.repeat_interleave(width)) for parts in (state, fixed))
+    paths = torch.full((len(rows), width, 1), START, device=device)  # [B, K, T]
+    scores = torch.full((len(rows), width), -torch.inf, device=device)
+    scores[:, 0] = 0
+    for place in range(max_tokens + 1):
+        last = paths[:, :, -1].flatten()
+        logits, state = step(last, state, fixed)
+        logits[:, :END] = -torch.inf  # PAD and START
+        gains, tokens = logits.log_softmax(1, dtype=torch.float32).topk(width)  # [B x K, K]
+        finished = (last == END) | (last == PAD)
+        gains[finished], tokens[finished] = -torch.inf, PAD
+        gains[finished, 0] = 0
+        scores, best = (scores.view(-1, 1) + gains).view(len(rows), -1).topk(width)
+        parents = best // width + width * torch.arange(len(rows), device=device)[:, None]  # into B x K
+        tokens = tokens.view(len(rows), -1).gather(1, best)
+        paths = torch.cat([paths.flatten(0, 1)[parents], tokens[:, :, None]], 2)
+        done = (tokens[:, 0] <= END) | (place == max_tokens)
+        if done.any():
+            written[rows[done], : place + 1] = paths[done, 0, 1:]
+            rows, paths, scores, parents = rows[~done], paths[~done], scores[~done], parents[~done]
+            if not len(rows):
+                break
+            fixed = _select(fixed, parents.flatten())
+        state = _select(state, parents.flatten())
+    return written

@@ -1,0 +1,39 @@
+"""The device and precision that a worker computes with, and the seeds that it draws from."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dialaug.settings import Precision
+
+
+class Compute(NamedTuple):
+    device: torch.device
+    dtype: torch.dtype
+
+
+def best_precision(gpu: bool) -> Precision:
+    """bf16 where there are instructions for it; emulated, it is slower than fp32."""
+    if gpu and torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+def claim(gpu: bool, precision: Precision, threads: int) -> Compute:
+    """Set this process up as a worker."""
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    # oneDNN keeps a compiled bf16 kernel for each shape that it meets; unchecked, they fill gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
+    device = torch.device("cuda", torch.cuda.current_device()) if gpu and torch.cuda.is_available() else torch.device("cpu")
+    return Compute(device, torch.bfloat16 if precision == "bf16" else torch.float32)
+
+
+def derive_seed(*path: int) -> int:
+    """An independent seed for each place in the job, such as (seed, shard, round)."""
+    return int(np.random.SeedSequence([len(path), *path]).generate_state(1, np.uint64)[0] >> 1)

@@ -1,0 +1,1 @@
+"""The generator and its parts, the discriminator, and the losses that train them."""

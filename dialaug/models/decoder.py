@@ -1,0 +1,65 @@
+"""The GRU that writes an utterance from [z, c].
+
+Shapes: B rows, T tokens written, S context tokens, N real tokens, E embedding, H state width.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from dialaug.models.layers import Dropout
+from dialaug.models.recurrent import GRU, Packing
+from dialaug.settings import NetworkSettings
+
+
+class Attention(nn.Module):
+    """Luong's general attention, without input feeding so that it stays outside the time loop."""
+
+    def __init__(self, hidden: int, width: int) -> None:
+        super().__init__()
+        self.to_query = nn.Linear(hidden, width, bias=False)
+
+    def forward(self, queries: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        """Queries [B, T, E] from `to_query`, over memory [B, S, E] -> [B, T, E]."""
+        scores = (queries @ memory.mT).mul_(memory.shape[2] ** -0.5)
+        return scores.masked_fill_(~mask[:, None], -torch.inf).softmax(2) @ memory
+
+
+class Decoder(nn.Module):
+    """Without attention and tying, this is the paper's: [z, c] sets the first state and no more."""
+
+    def __init__(self, condition: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        hidden, embedding = settings.hidden, settings.embedding
+        self.to_state = nn.Linear(condition, hidden)
+        self.gru = GRU(embedding, hidden)
+        self.dropout = Dropout(settings.dropout)
+        self.attention = Attention(hidden, embedding) if settings.attention else None
+        self.to_hint = nn.Linear(condition, embedding) if settings.attention else None
+        read = hidden + embedding * settings.attention
+        projected = settings.attention or settings.tied
+        self.width = embedding if projected else hidden
+        self.mix = nn.Sequential(nn.Linear(read, embedding), nn.LayerNorm(embedding)) if projected else nn.Identity()
+
+    def begin(self, condition: Tensor) -> tuple[Tensor, Tensor]:
+        """[z, c] -> the first state [B, H], and the hint that is added to every input, [B, E] or [B, 1]."""
+        hint = self.to_hint(condition) if self.to_hint else condition.new_zeros(len(condition), 1)
+        return self.to_state(condition).tanh(), hint
+
+    def forward(
+        self, embedded: Tensor, packing: Packing, condition: Tensor, memory: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Follow given tokens [N, E]. Returns the states [N, H] and the output layer's input."""
+        state, hint = self.begin(condition)
+        states = read = self.gru(embedded + hint.index_select(0, packing.rows), packing, state)
+        if self.attention:
+            found = self.attention(packing.unpack(self.attention.to_query(states)), memory, mask)
+            read = torch.cat([states, packing.pack(found)], 1)
+        return states, self.dropout(self.mix(read))
+
+    def step(self, embedded: Tensor, state: Tensor, hint: Tensor, memory: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """As `forward`, for one token a row."""
+        state = read = self.gru.step(embedded + hint, state)
+        if self.attention:
+            found = self.attention(self.attention.to_query(state)[:, None], memory, mask)
+            read = torch.cat([state, found[:, 0]], 1)
+        return state, self.mix(read)

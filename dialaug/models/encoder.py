@@ -1,0 +1,40 @@
+"""The bidirectional GRU that reads an utterance. Shapes: B rows, T tokens, N real tokens, E embedding."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from dialaug.models.layers import Dropout
+from dialaug.models.recurrent import GRU, Packing
+from dialaug.settings import NetworkSettings
+
+
+class Encoded(NamedTuple):
+    summary: Tensor  # [B, 2 x encoder_hidden], the paper's h: both directions' last states
+    memory: Tensor  # [B, T, E], what attention reads; [B, T, 0] without attention
+    mask: Tensor  # [B, T], true at real tokens
+
+    def select(self, rows: Tensor) -> "Encoded":
+        return Encoded(*(part.index_select(0, rows) for part in self))
+
+
+class Encoder(nn.Module):
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.width = 2 * settings.encoder_hidden
+        self.forwards = GRU(settings.embedding, settings.encoder_hidden)
+        self.backwards = GRU(settings.embedding, settings.encoder_hidden)
+        self.to_memory = nn.Linear(self.width, settings.embedding) if settings.attention else None
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, embedded: Tensor, packing: Packing, mask: Tensor) -> Encoded:
+        """Read packed embeddings [N, E]."""
+        ahead = self.forwards(embedded, packing)
+        behind = self.backwards(embedded.index_select(0, packing.mirror), packing)
+        summary = self.dropout(torch.cat([ahead[packing.last], behind[packing.last]], 1))
+        if self.to_memory is None:
+            return Encoded(summary, summary.new_empty(*mask.shape, 0), mask)
+        states = torch.cat([ahead, behind.index_select(0, packing.mirror)], 1)
+        # With the embeddings in it, attention can echo a word of the context that it has seldom seen.
+        return Encoded(summary, packing.unpack(self.to_memory(states) + embedded), mask)

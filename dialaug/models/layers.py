@@ -1,0 +1,81 @@
+"""Faster forms of two standard layers. Shapes: N tokens, E features, V vocabulary."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**27}
+
+
+class Dropout(nn.Module):
+    """Dropout from one random byte a value, so the rate is rounded to 1/256.
+
+    PyTorch draws a float for each, which on a CPU costs more than the layers in between.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self._kept = 256 - round(rate * 256)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or self._kept == 256:
+            return values
+        words = values.new_empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        noise = words.view(torch.uint8)[: values.numel()].view(values.shape)
+        return values * noise.lt_(self._kept).to(values.dtype).mul_(256 / self._kept)
+
+
+def _softmax_chunks(features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Yield features [n, E], their probabilities [n, V], and the targets' flat places among those.
+
+    Every chunk reuses one buffer: fresh memory of this size costs more than the softmax.
+    """
+    size = max(256, _CHUNK_LOGITS[features.device.type] // len(weight) // 256 * 256)
+    buffer = features.new_empty(min(size, len(features)), len(weight))
+    places = torch.arange(len(targets), device=targets.device) % size * len(weight) + targets
+    for rows, own in zip(features.split(size), places.split(size), strict=True):
+        logits = torch.addmm(bias, rows, weight.T, out=buffer[: len(rows)])
+        yield rows, torch.softmax(logits, 1, out=logits), own
+
+
+def _surprise(probabilities: list[Tensor]) -> Tensor:
+    return -torch.cat(probabilities).float().clamp_min(1e-35).log()
+
+
+@torch.no_grad()
+def token_losses(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
+    """-log p(target) for each token, [N], for scoring: it carries no gradient."""
+    chunks = _softmax_chunks(features, output.weight, output.bias, targets)
+    return _surprise([probabilities.take(places) for _, probabilities, places in chunks])
+
+
+class _SummedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+        grad_features, hits = [], []
+        grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(bias)
+        for rows, error, places in _softmax_chunks(features, weight, bias, targets):
+            hits.append(error.take(places))
+            error.put_(places, hits[-1] - 1)
+            grad_features.append(error @ weight)
+            grad_weight.addmm_(error.T, rows)
+            grad_bias += error.sum(0)
+        ctx.save_for_backward(torch.cat(grad_features), grad_weight, grad_bias)
+        return _surprise(hits).sum()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        return *(saved * grads[0] for saved in ctx.saved_tensors), None
+
+
+def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
+    """The output layer and cross-entropy in one, summed over tokens.
+
+    The [N, V] logits are the largest thing in training. Each chunk of them gives its gradients
+    while it is still in the cache, and is never stored.
+    """
+    if not torch.is_grad_enabled():
+        return token_losses(features, output, targets).sum()
+    return _SummedLoss.apply(features, output.weight, output.bias, targets)

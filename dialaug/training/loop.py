@@ -1,0 +1,132 @@
+"""Alternate an objective's phases, check on validation pairs, and keep the best weights.
+
+Each batch is cut into `settings.parts` parts, which the workers share out. A part's random draws
+depend on (seed, step, part) alone, so a resumed run needs no saved random state, and does the
+same arithmetic as an unbroken one.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from dialaug.errors import DialaugError
+from dialaug.hardware import Compute, derive_seed
+from dialaug.models.objective import Objective
+from dialaug.settings import TrainSettings
+from dialaug.text.batches import TokenPairs
+from dialaug.training import checkpoint
+from dialaug.training.checkpoint import Standing
+from dialaug.training.weights import Weights, add_up
+
+_TRAINING, _ORDER, _VALIDATION = range(3)
+
+
+def total_steps(pairs: int, settings: TrainSettings) -> int:
+    return settings.epochs * math.ceil(pairs / settings.batch)
+
+
+class Trainer:
+    def __init__(self, objective: Objective, settings: TrainSettings, seed: int, compute: Compute) -> None:
+        """Every worker must bring an objective with the same first weights."""
+        self._objective = objective.to(compute.device)
+        self._settings, self._seed, self._device = settings, seed, compute.device
+        self._phases = objective.phases()
+        self.weights = {name: Weights(phase.module, settings, compute.dtype) for name, phase in self._phases.items()}
+        self._rank, self._workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self._logged: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64, device=self._device))
+
+    def fit(self, train: TokenPairs, valid: TokenPairs, saved: Path, on_step: Callable[[Standing], None]) -> Standing:
+        """Train until the epochs or the patience run out, going on from the checkpoint `saved`.
+
+        The objective is left with the weights that did best on `valid`, in fp32.
+        """
+        settings = self._settings
+        tensors = {f"{p}.{key}": t for p, weights in self.weights.items() for key, t in weights.state().items()}
+        standing = checkpoint.restore(saved, tensors)
+        self._use("master")
+        steps = total_steps(len(train), settings)
+        order, checked = None, standing.step
+        while standing.step < steps and standing.checks_without_gain < settings.patience:
+            epoch, place = divmod(standing.step, steps // settings.epochs)
+            if order is None or place == 0:
+                order = train.epoch(settings.batch, np.random.default_rng(derive_seed(self._seed, _ORDER, epoch)))
+            self.step(train, order[place], standing.step, steps)
+            standing.step += 1
+            if standing.step % settings.check_steps == 0 or standing.step == steps:
+                self._check(valid, standing, standing.step - checked)
+                checked = standing.step
+                if self._rank == 0:
+                    checkpoint.save(saved, standing, tensors)
+            on_step(standing)
+        for weights in self.weights.values():
+            weights.bind(weights.best)
+        return standing
+
+    def step(self, pairs: TokenPairs, rows: np.ndarray, step: int, steps: int) -> None:
+        """Update each phase once, on the given rows."""
+        settings = self._settings
+        parts = range(self._rank, settings.parts, self._workers)
+        batches = {part: pairs.batch(rows[part :: settings.parts]).to(self._device) for part in parts}
+        notes: dict[int, dict[str, Any]] = defaultdict(dict)
+        rate = settings.learning_rate * min(1, (step + 1) / (settings.warmup_steps + 1))
+        self._objective.train()
+        for index, (name, phase) in enumerate(self._phases.items()):
+            weights = self.weights[name]
+            for part, batch in batches.items():
+                self._reseed(_TRAINING, step, index, part)
+                loss, terms = phase.losses(batch, step, notes[part])
+                (loss / settings.parts).backward(inputs=weights.parameters)
+                for term, value in terms.items():
+                    self._logged[term] += value.detach()
+            weights.update(step, rate)
+
+    def validate(self, pairs: TokenPairs) -> dict[str, float]:
+        """The negative ELBO a token, and its two terms an utterance. The draws are the same each time."""
+        self._objective.eval()
+        sums = torch.zeros(4, dtype=torch.float64, device=self._device)
+        batches = list(enumerate(pairs.in_length_order(self._settings.batch)))
+        with torch.no_grad():
+            for index, rows in batches[self._rank :: self._workers]:
+                self._reseed(_VALIDATION, index)
+                sums += self._objective.validation_sums(pairs.batch(rows).to(self._device))
+        reconstruction, kl, tokens, utterances = add_up(sums).tolist()
+        return {
+            "valid_loss": (reconstruction + kl) / tokens,
+            "valid_reconstruction": reconstruction / utterances,
+            "valid_kl": kl / utterances,
+        }
+
+    def _check(self, valid: TokenPairs, standing: Standing, steps: int) -> None:
+        means = add_up(torch.stack(list(self._logged.values()))) / (steps * self._settings.parts)
+        entry = {"step": standing.step} | dict(zip(self._logged, means.tolist(), strict=True))
+        self._logged.clear()
+        self._use("average")
+        entry |= self.validate(valid)
+        self._use("master")
+        if not math.isfinite(entry["valid_loss"]):
+            raise DialaugError(
+                f"training diverged by step {standing.step}. Try a new run folder with a lower train.learning_rate."
+            )
+        standing.history.append(entry)
+        if entry["valid_loss"] < standing.best_loss:
+            standing.best_loss, standing.best_step = entry["valid_loss"], standing.step
+            standing.checks_without_gain = 0
+            for weights in self.weights.values():
+                weights.best.copy_(weights.average)
+        elif standing.step > self._objective.settings.anneal_steps:
+            # Until KL has its full weight, training does not aim at the validation loss.
+            standing.checks_without_gain += 1
+
+    def _use(self, which: str) -> None:
+        for weights in self.weights.values():
+            weights.use(weights.state()[which])
+
+    def _reseed(self, *place: int) -> None:
+        torch.manual_seed(derive_seed(self._seed, *place))
