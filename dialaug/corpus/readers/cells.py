@@ -20,9 +20,9 @@ def unmark(cell: str) -> str:
 
 
 def split_rows(lines: Lines, separator: str, quoted: bool) -> Rows:
-    """The rows that hold anything, each with the line on which it starts."""
+    """Each row with the line on which it starts. A row that holds nothing has no cells."""
     rows = _quoted_rows(lines, separator) if quoted else _bare_rows(lines, separator)
-    return ((line, cells) for line, cells in rows if any(map(str.strip, cells)))
+    return ((line, cells if any(map(str.strip, cells)) else []) for line, cells in rows)
 
 
 def tabs_are_quoted(lines: Lines) -> bool:
@@ -41,8 +41,10 @@ def tabs_are_quoted(lines: Lines) -> bool:
         for _, cells in _quoted_rows(recorded(), "\t"):
             text = "".join(raw)
             raw.clear()
-            if '"' in text and any('"' in c and '"' + c.replace('"', '""') + '"' not in text for c in cells):
-                return False
+            at = 0
+            for cell in cells if '"' in text else ():
+                if '"' in cell and (at := text.find('"' + cell.replace('"', '""') + '"', at)) < 0:
+                    return False
     except Unreadable:
         return False
     return True

@@ -15,9 +15,11 @@ _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 _DEEPEST = 8  # Deeper values become JSON text, which every Parquet reader can take.
 
 
+def plain(value: Any) -> Any:
+    return value.as_py() if isinstance(value, pa.Scalar) else value
+
+
 def _jsonable(value: object) -> object:
-    if isinstance(value, pa.Scalar):
-        return value.as_py()
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
@@ -40,8 +42,9 @@ def encodable(text: str) -> str:
 
 def as_text(values: Iterable[Any]) -> pa.Array:
     """Text stays as it is and everything else becomes JSON."""
-    plain = (value.as_py() if isinstance(value, pa.Scalar) else value for value in values)
-    texts = (v if v is None or isinstance(v, str) else to_json(v) for v in plain)
+    texts = (
+        value if value is None or isinstance(value, str) else to_json(value) for value in map(plain, values)
+    )
     return pa.array([text and encodable(text) for text in texts], pa.string())
 
 
@@ -54,11 +57,18 @@ def is_filled(name: str, value: object) -> bool:
 
 
 def to_array(rows: Sequence[Columns], name: str) -> pa.Array:
+    """Arrow scalars keep their type if they agree on one."""
     values = [row.get(name) for row in rows]
-    if _is_regular(values, 0):
-        with suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
-            return pa.array(values)
-    return as_text(values)
+    array = _typed(values)
+    if array is None:
+        array = _typed(list(map(plain, values)))
+    return as_text(values) if array is None else array
+
+
+def _typed(values: list[Any]) -> pa.Array | None:
+    with suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        return pa.array(values) if _is_regular(values, 0) else None
+    return None
 
 
 def _is_regular(values: list[Any], depth: int) -> bool:

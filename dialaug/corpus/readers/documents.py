@@ -9,7 +9,7 @@ from typing import Any
 
 from dialaug.corpus.readers.dialogues import Part
 from dialaug.corpus.readers.fields import NoFields, find_fields
-from dialaug.corpus.readers.files import MAX_CHARACTERS, Unreadable
+from dialaug.corpus.readers.files import MAX_CHARACTERS, MAX_COLUMNS, Unreadable
 from dialaug.corpus.readers.names import fold, splits_named
 from dialaug.corpus.readers.options import ReadOptions
 from dialaug.corpus.readers.records import read_records
@@ -48,8 +48,7 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 cut = error.pos + _MARGIN > len(self.text) or error.msg.startswith("Unterminated")
                 if not (cut and self._extend()):
-                    line = self.line + self.text.count("\n", self.at, min(error.pos, len(self.text.rstrip())))
-                    raise Unreadable(f"this is not valid JSON ({error.msg.lower()}).", line) from None
+                    raise self._invalid(error.msg, error.pos) from None
             except ValueError:
                 raise Unreadable("a number has too many digits.", self.line) from None
 
@@ -62,7 +61,7 @@ class _Scanner:
     def expect(self, marks: str) -> str:
         mark = self.peek()
         if not mark or mark not in marks:
-            raise Unreadable(f"this is not valid JSON (expecting {' or '.join(marks)}).", self.line)
+            raise self._invalid(f"Expecting {' or '.join(marks)}", self.at)
         self.at += 1
         return mark
 
@@ -83,6 +82,12 @@ class _Scanner:
                 return False
         return True
 
+    def _invalid(self, problem: str, at: int) -> Unreadable:
+        at = min(at, len(self.text.rstrip()))
+        near = " ".join(self.text[max(0, at - 20) : at + 20].split())
+        line = self.line + self.text.count("\n", self.at, at)
+        return Unreadable(f"this is not valid JSON near {near!r}. {problem.removesuffix(' at')}.", line)
+
     def _move(self, end: int) -> None:
         self.line += self.text.count("\n", self.at, end)
         self.at = end
@@ -95,18 +100,19 @@ class _Scanner:
         pieces, size = [], 0
         for chunk in self.chunks:
             pieces.append(chunk)
-            if (size := size + len(chunk)) > min(unread, MAX_CHARACTERS - unread):
+            if (size := size + len(chunk)) > min(max(unread, 1 << 16), MAX_CHARACTERS - unread):
                 break
         if size:
             self.text, self.at = "".join([self.text[self.at :], *pieces]), 0
         return size > 0
 
 
-def read_json(chunks: Iterator[str], options: ReadOptions) -> Iterator[Part]:
+def read_json(chunks: Iterator[str], options: ReadOptions, lined: bool = False) -> Iterator[Part]:
+    """`lined` says that the name promises a value a line, which matters only if there is just one."""
     scanner = _Scanner(chunks)
     if not scanner.peek():
         return
-    if _starts_with_record(scanner, options):
+    if _starts_with_record(scanner, options, lined):
         yield read_records((scanner.take() for _ in iter(scanner.peek, "")), options)
         return
     for (_, split), members in groupby(_members(scanner, 0, None), itemgetter(0, 1)):
@@ -115,7 +121,7 @@ def read_json(chunks: Iterator[str], options: ReadOptions) -> Iterator[Part]:
         raise Unreadable("more text follows the end of the JSON.", scanner.line)
 
 
-def _starts_with_record(scanner: _Scanner, options: ReadOptions) -> bool:
+def _starts_with_record(scanner: _Scanner, options: ReadOptions, lined: bool) -> bool:
     """Whether the first value is one dialogue or row, rather than something that holds them all."""
     try:
         first, end = scanner.look()
@@ -124,12 +130,12 @@ def _starts_with_record(scanner: _Scanner, options: ReadOptions) -> bool:
     except _TooLong:
         return False
     if isinstance(first, list):
-        return False
-    if not isinstance(first, dict):
-        return True
+        return lined and all(isinstance(item, str) for item in first)
+    if not isinstance(first, dict) or len(first) > MAX_COLUMNS:
+        return not isinstance(first, dict)
     try:
         keys = find_fields(list(first), options).keys
-    except Unreadable:
+    except NoFields:
         return not any(isinstance(value, list | dict) for value in first.values())
     # Under "conversations", ShareGPT has one dialogue's messages and ChatterBot has many dialogues.
     inner = first.get(keys.get("turns"))

@@ -37,7 +37,7 @@ def find_key(meaning: str, names: Iterable[str]) -> str | None:
     for tier in COLUMNS[meaning]:
         found = [name for key, name in folded if key in tier]
         if len(found) > 1 and hasattr(ReadOptions, f"{meaning}_column"):
-            raise Unreadable(f"{_listed(found)} could each be the {meaning}. Choose with --{meaning}-column.")
+            raise Unreadable(f"{listed(found)} could each be the {meaning}. Choose with --{meaning}-column.")
         if found:
             return found[0]
     return None
@@ -46,7 +46,9 @@ def find_key(meaning: str, names: Iterable[str]) -> str | None:
 def find_fields(names: list[str], options: ReadOptions) -> Fields:
     if len(names) > MAX_COLUMNS:
         raise Unreadable(f"there are more than {MAX_COLUMNS:,} columns or keys.")
-    given = {meaning: _named(meaning, wanted, names) for meaning, wanted in options.columns.items()}
+    # Beside --turns-column, these two name the keys of each message.
+    inner = ("text", "speaker") if options.turns_column else ()
+    given = {m: _named(m, wanted, names) for m, wanted in options.columns.items() if m not in inner}
     folded = {fold(name) for name in names if name not in given.values()}
     present = set(given) | {m for m, tiers in COLUMNS.items() if any(folded.intersection(t) for t in tiers)}
     for layout, needs, takes in _SHAPES:
@@ -66,7 +68,7 @@ def find_fields(names: list[str], options: ReadOptions) -> Fields:
             keys["addition"] = key
         return Fields(layout, keys, frozenset(key for m, key in keys.items() if m not in _LOCATORS))
     raise NoFields(
-        f"no {options.layout or 'dialogue'} found among the columns {_listed(names)}. Name them with "
+        f"no {options.layout or 'dialogue'} found among the columns {listed(names)}. Name them with "
         "--query-column and --response-column, with --turns-column, or with --text-column and "
         "--speaker-column or --dialogue-column."
     )
@@ -75,9 +77,9 @@ def find_fields(names: list[str], options: ReadOptions) -> Fields:
 def _named(meaning: str, wanted: str, names: list[str]) -> str:
     matches = [wanted] if wanted in names else [name for name in names if fold(name) == fold(wanted)]
     if len(matches) != 1:
-        raise NoFields(f"--{meaning}-column {wanted} is not one of the columns: {_listed(names)}.")
+        raise NoFields(f"--{meaning}-column {wanted} is not one of the columns: {listed(names)}.")
     return matches[0]
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")

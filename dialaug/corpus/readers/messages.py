@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import compress
+from itertools import dropwhile, pairwise
 from typing import Any
 
 from dialaug.corpus.readers.dialogues import (
@@ -13,12 +13,14 @@ from dialaug.corpus.readers.dialogues import (
     Dialogue,
     Rejected,
     Turn,
+    bounded,
     make_turn,
     merge_speakers,
     pair_up,
 )
 from dialaug.corpus.readers.fields import find_key
 from dialaug.corpus.readers.names import ROLES, fold
+from dialaug.corpus.readers.options import ReadOptions
 
 _PROMPTS = ("system", "developer")
 _TOOLS = ("tool", "function", "functioncall", "observation", "ipython")
@@ -42,55 +44,71 @@ def speaker_of(value: object) -> str | None:
     return None if value is None else fold(str(value)) or str(value).strip()
 
 
-def read_messages(messages: list[Any], line: int, columns: Columns, keep: int) -> Dialogue:
-    if all(isinstance(message, str) for message in messages):
-        return pair_up([make_turn(text, line, None, columns) for text in messages], keep, line)
-    return read_speakers(list(message_turns(messages, line, columns)), line, keep)
+def read_messages(messages: list[Any], line: int, columns: Columns, options: ReadOptions) -> Dialogue:
+    if set(map(type, messages)) == {str}:
+        return pair_up(
+            (make_turn(text, line, None, columns) for text in messages), options.context_turns, line
+        )
+    return read_speakers(
+        bounded(message_turns(messages, line, columns, options), line), line, options.context_turns
+    )
 
 
 def read_speakers(turns: list[Turn], line: int, keep: int) -> Dialogue:
     """Pair turns that have speakers, of which system prompts and tool traffic are none."""
-    roles = [ROLES.get(turn.speaker) for turn in turns]
-    unanswered = turns[roles.index("user") :] if "user" in roles and "assistant" not in roles else []
-    if any(turn.speaker == "system" for turn in unanswered):
-        # In task-oriented corpora it is the "system" that answers the user.
-        turns = [turn._replace(speaker="bot") if turn.speaker == "system" else turn for turn in turns]
-    spoken = [turn for turn in turns if turn.speaker not in _PROMPTS and turn.speaker not in _TOOLS]
-    if system := "\n\n".join(turn.text for turn in turns if turn.speaker in _PROMPTS and turn.text):
+    aside = _TOOLS if _system_answers(turns) else _TOOLS + _PROMPTS
+    spoken = list(merge_speakers(turn for turn in turns if turn.speaker not in aside))
+    prompts = [turn.text for turn in turns if turn.speaker in aside and turn.speaker in _PROMPTS]
+    if system := "\n\n".join(filter(None, prompts)):
         spoken = [turn._replace(columns={**turn.columns, "system": system}) for turn in spoken]
-    tools = [Rejected("tool_message", turn.line, turn.text) for turn in turns if turn.speaker in _TOOLS]
-    spoken = list(merge_speakers(spoken))
     dialogue = pair_up(spoken, keep, line)
     if len(spoken) > 1 and any(turn.muted for turn in spoken):
-        # The author chose which answers to learn from; the other turns are their context.
-        answers = [not turn.muted and ROLES.get(turn.speaker) != "user" for turn in spoken[1:]]
-        dialogue = list(compress(dialogue, answers)) or [Rejected("zero_weight", line, spoken[0].text)]
-    return [*dialogue, *tools]
+        # The author chose which answers to learn from; the other turns are only their context.
+        dialogue = [
+            Rejected("zero_weight", response.line, query.text, response.text) if response.muted else item
+            for item, (query, response) in zip(dialogue, pairwise(spoken), strict=True)
+            if response.muted or ROLES.get(response.speaker) != "user"
+        ]
+    return dialogue + [Rejected("tool_message", t.line, t.text) for t in turns if t.speaker in _TOOLS]
 
 
-def message_turns(messages: list[Any], line: int, columns: Columns) -> Iterator[Turn]:
+def _system_answers(turns: list[Turn]) -> bool:
+    """In task-oriented corpora the "system" gives no prompt: it is who the only other speaker talks to."""
+    later = [turn.speaker for turn in dropwhile(lambda turn: turn.speaker in _PROMPTS, turns)]
+    others = set(later).difference(_PROMPTS, _TOOLS)
+    return len(others) == 1 and ROLES.get(others.pop()) != "assistant" and any(s in _PROMPTS for s in later)
+
+
+def message_turns(messages: list[Any], line: int, columns: Columns, options: ReadOptions) -> Iterator[Turn]:
     for message in messages:
-        if isinstance(message, list) and message and all(isinstance(item, Mapping) for item in message):
-            yield from message_turns(message, line, columns)
+        if isinstance(message, str):
+            yield make_turn(message, line, None, columns)
+        elif isinstance(message, list) and message and all(isinstance(item, Mapping) for item in message):
+            yield from message_turns(message, line, columns, options)
         elif not isinstance(message, Mapping):
             yield make_turn(message, line, None, columns)
         else:
-            text, speaker, query, response = _message_keys(tuple(message))
+            text, speaker, query, response = _message_keys(
+                tuple(message), options.text_column, options.speaker_column
+            )
             if query and response:
                 yield make_turn(message[query], line, "user", columns)
                 yield make_turn(message[response], line, "assistant", columns)
                 continue
-            turn = make_turn(_content(message.get(text)), line, speaker_of(message.get(speaker)), columns)
+            content = _content(message.get(text)) if text or speaker else message
+            turn = make_turn(content, line, speaker_of(message.get(speaker)), columns)
             if turn.flaw == "empty" and (message.get("tool_calls") or message.get("function_call")):
                 turn = turn._replace(speaker="tool")
             yield turn._replace(muted=True) if message.get("weight") == 0 else turn
 
 
 @lru_cache(maxsize=256)
-def _message_keys(keys: tuple[object, ...]) -> tuple[str | None, ...]:
+def _message_keys(keys: tuple[object, ...], text: str | None, speaker: str | None) -> tuple[str | None, ...]:
+    """The keys of a message's text and speaker, or of a query and response if it is a whole exchange."""
     names = [key for key in keys if isinstance(key, str)]
-    text, speaker, response = (find_key(meaning, names) for meaning in ("text", "speaker", "response"))
-    return text, speaker, response and find_key("query", names), response
+    response = None if text else find_key("response", names)
+    query = response and find_key("query", names)
+    return text or find_key("text", names), speaker or find_key("speaker", names), query, response
 
 
 def _content(content: object) -> object:

@@ -26,7 +26,8 @@ COLUMNS = {
         "text": ["text utterance content", "message value body", "line sentence"],
         "speaker": ["role", "speaker from", "speakerid sender author character", "user username name"],
         "dialogue": [
-            "dialogueid dialogid conversationid convid",
+            "dialogueid",
+            "dialogid conversationid convid",
             "chatid threadid sessionid",
             "dialogue dialog conversation root",
         ],
@@ -42,6 +43,7 @@ COLUMNS = {
 ROLES: dict[str | None, str] = {
     **dict.fromkeys(("user", "human", "prompter", "customer"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "chatbot", "model", "ai", "agent"), "assistant"),
+    "system": "assistant",  # where it is a speaker at all
 }
 
 SPLITS = {"train": "train", "test": "test", **dict.fromkeys(("valid", "validation", "dev", "val"), "valid")}

@@ -46,7 +46,7 @@ def _read_file(path: Path, options: ReadOptions) -> Iterator[Part]:
         options.layout not in LINE_LAYOUTS
         and _LOOKS_LIKE_JSON.match(next(read_chunks(path, options.encoding), "")[:1000])
     ):
-        yield from read_json(read_chunks(path, options.encoding), options)
+        yield from read_json(read_chunks(path, options.encoding), options, lined=kind != ".json")
     elif head := _head(path, options.encoding):
         yield _read_text(path, head, options)
 

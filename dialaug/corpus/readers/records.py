@@ -5,8 +5,7 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any
 
-import pyarrow as pa
-
+from dialaug.corpus.readers.columns import plain
 from dialaug.corpus.readers.dialogues import (
     NO_COLUMNS,
     Columns,
@@ -25,15 +24,16 @@ from dialaug.corpus.readers.utterances import Utterance, gather, read_script, re
 
 # A line number with a mapping, a list of turns, or a Rejected that an earlier step has already made.
 Records = Iterable[tuple[int, Any]]
+BREAK = object()  # an empty row between utterances that have no dialogue id
 
 
-def read_records(records: Records, options: ReadOptions) -> Part:
+def read_records(records: Records, options: ReadOptions, header: Iterable[str] = ()) -> Part:
     records = iter(records)
     if any(name.isdecimal() for name in options.columns.values()):
         records = ((line, _numbered(record)) for line, record in records)
     head = list(islice(records, 100))
-    names = {str(key): None for _, record in head if isinstance(record, Mapping) for key in record}
-    reader = _Reader(names, options)
+    keys = (str(key) for _, record in head if isinstance(record, Mapping) for key in record)
+    reader = _Reader(dict.fromkeys(chain(header, keys)), options)
     return Part(reader.fields.layout, reader.dialogues(chain(head, records)))
 
 
@@ -60,8 +60,8 @@ class _Reader:
         if isinstance(record, Rejected):
             return [record]
         if isinstance(record, list | tuple):
-            return read_messages(list(record), line, NO_COLUMNS, self.keep)
-        if not isinstance(record, Mapping):
+            return read_messages(list(record), line, NO_COLUMNS, self.options)
+        if not isinstance(record, Mapping) or not record:
             return [Rejected("not_a_dialogue", line, make_turn(record, line).text)]
         values, columns = self._split(line, record)
         if "response" in values:
@@ -73,7 +73,7 @@ class _Reader:
             turns = list(text.removesuffix("__eou__").split("__eou__"))
         else:
             return [Rejected("not_a_dialogue" if text else "no_turns", line, text)]
-        return read_messages(turns, line, columns, self.keep)
+        return read_messages(turns, line, columns, self.options)
 
     def _pair_dialogues(self, records: Records) -> Iterator[Dialogue]:
         """Rows with one dialogue id stay together, so that a split cannot part them."""
@@ -93,7 +93,8 @@ class _Reader:
         query = make_turn(values["query"], line)
         if "addition" in values and query.flaw != "not_text":
             query = make_turn(f"{query.text}\n\n{make_turn(values['addition'], line).text}", line)
-        response = make_turn(values["response"], line, speaker_of(values.get("role")), columns)
+        speaker = speaker_of(values.get("role") or self.fields.keys["response"])
+        response = make_turn(values["response"], line, speaker, columns)
         context = self._context(line, values["context"], columns) if "context" in values else []
         return _id(values.get("dialogue")), line, [make_pair(query, response, context)]
 
@@ -104,9 +105,10 @@ class _Reader:
             columns[self.fields.keys["context"]] = value  # a passage, as in reading comprehension
             return []
         items = [value] if earlier is None else earlier
-        flat = [turn for item in items for turn in (item if isinstance(item, list | tuple) else [item])]
+        if set(map(type, items)) & {list, tuple}:  # Alpaca's history is a list of pairs
+            items = [turn for item in items for turn in (item if isinstance(item, list | tuple) else [item])]
         texts: list[str] = []
-        for turn in message_turns(flat, line, NO_COLUMNS):
+        for turn in message_turns(items, line, NO_COLUMNS, self.options):
             if turn.flaw:
                 texts.clear()
             elif turn.speaker == "system":
@@ -126,7 +128,9 @@ class _Reader:
     def _utterances(self, records: Records) -> Iterator[tuple[str, int, Any]]:
         dialogue = ""
         for line, record in records:
-            if isinstance(record, Rejected):
+            if record is BREAK:
+                dialogue = f"\0{line}"
+            elif isinstance(record, Rejected):
                 # A row that could not be read still stands between its neighbours.
                 turn = make_turn(record.query, line)._replace(flaw=record.reason)
                 yield dialogue, line, Utterance(turn, "", "", "")
@@ -145,7 +149,7 @@ class _Reader:
         if not record.keys() <= self.names.keys():
             record = {str(key): value for key, value in record.items()}
             self._learn(line, record)
-        values = {meaning: _plain(record.get(key)) for meaning, key in self.fields.keys.items()}
+        values = {meaning: plain(record.get(key)) for meaning, key in self.fields.keys.items()}
         columns = {key: value for key, value in record.items() if key not in self.fields.consumed}
         if "system" in values:
             columns["system"] = values["system"]
@@ -165,10 +169,6 @@ class _Reader:
 def _numbered(record: Any) -> Any:
     """A list as a row whose columns are called 1, 2 and so on."""
     return {str(at): cell for at, cell in enumerate(record, 1)} if type(record) in (list, tuple) else record
-
-
-def _plain(value: Any) -> Any:
-    return value.as_py() if isinstance(value, pa.Scalar) else value
 
 
 def _id(value: object) -> str:

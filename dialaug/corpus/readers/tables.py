@@ -10,19 +10,21 @@ from typing import Any, NamedTuple
 
 from dialaug.corpus.readers.cells import Rows, split_rows, tabs_are_quoted, unmark
 from dialaug.corpus.readers.dialogues import Part, Rejected
-from dialaug.corpus.readers.fields import NoFields, find_fields
-from dialaug.corpus.readers.files import HEAD, Unreadable, extension, read_lines
+from dialaug.corpus.readers.fields import NoFields, find_fields, listed
+from dialaug.corpus.readers.files import HEAD, MAX_COLUMNS, Unreadable, extension, read_lines
 from dialaug.corpus.readers.names import COLUMNS, fold
 from dialaug.corpus.readers.options import ReadOptions
-from dialaug.corpus.readers.records import read_records
+from dialaug.corpus.readers.records import BREAK, read_records
 
 Head = list[tuple[int, str]]
 
 _TITLE_ROWS = 10
+_LONGEST_HEADER = 50_000
 _HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's first line
 _NUMERIC = re.compile(r"\s*[-+]?\d[\d.,:/ T-]*")
 _SENTENCE = re.compile(r"[.?!,。？！，]|(\S+\s+){3}\S")
 _NAMES = {name for tiers in COLUMNS.values() for tier in tiers for name in tier} | {"label", "category"}
+_LABELS = {"0": "label_0", "1": None}
 _EXPORTED = {"query", "response", "context", "origin", "source_id"}
 _NAME_THEM = "--query-column and --response-column (names, or numbers from 1 if there is no header)"
 
@@ -30,6 +32,7 @@ _NAME_THEM = "--query-column and --response-column (names, or numbers from 1 if 
 class Header(NamedTuple):
     separator: str
     line: int
+    names: list[str]
 
 
 def find_header(head: Head, options: ReadOptions) -> Header | None:
@@ -41,13 +44,13 @@ def find_header(head: Head, options: ReadOptions) -> Header | None:
         for number, line in islice(
             (item for item in head if item[1].strip(f" \r\n{separator}")), _TITLE_ROWS
         ):
-            names = _peek(line, separator)
+            names = _peek(line[:_LONGEST_HEADER], separator)[:MAX_COLUMNS]
             with suppress(NoFields):
                 # One name alone is also what a line of chat, or a title, can look like.
                 fields = find_fields(names, options)
                 known = sum(fold(name) in _NAMES for name in names)
                 if options.columns or known > 1 or (not found and _lists_follow(head, number)):
-                    found.append((len(fields.keys), -number, len(names), Header(separator, number)))
+                    found.append((len(fields.keys), -number, len(names), Header(separator, number, names)))
     return max(found)[-1] if found else None
 
 
@@ -58,7 +61,8 @@ def read_table(path: Path, head: Head, header: Header | None, options: ReadOptio
     if _HINT.fullmatch(head[0][1]):
         next(rows)
     if header:
-        return read_records(_named_rows(rows, header.line, options), options)
+        return read_records(_named_rows(rows, header.line, options), options, header.names)
+    rows = (row for row in rows if row[1])
     if any(name.isdecimal() for name in options.columns.values()):
         return read_records(rows, options)
     top = list(islice(rows, HEAD))
@@ -115,16 +119,19 @@ def _named_rows(rows: Rows, header_line: int, options: ReadOptions) -> Iterator[
     for line, cells in above:
         if sum(bool(cell.strip()) for cell in cells) >= max(full, 2):
             yield line, _rejected("above_header", line, cells)
-    consumed, seen = find_fields(names, options).consumed, Counter[str]()
+    fields, seen = find_fields(names, options), Counter[str]()
     for at, name in enumerate(names):
         seen[name] += 1
         if name and seen[name] > 1:
-            if name in consumed:
+            if name in fields.consumed:
                 raise Unreadable(f"two columns are called {name!r}. Rename one.", header_line)
             names[at] = f"{name}_{seen[name]}"
     exported = _EXPORTED.issubset(names)
     for line, cells in rows:
-        if cells == header:
+        if not cells:
+            if fields.layout == "utterances" and "dialogue" not in fields.keys:
+                yield line, BREAK
+        elif cells == header:
             yield line, _rejected("repeated_header", line, cells)
         elif len(cells) > len(names) and any(map(str.strip, cells[len(names) :])):
             yield line, _rejected("extra_cells", line, cells)
@@ -139,13 +146,13 @@ def _tell_layout(top: list[tuple[int, list[str]]], header_is_rare: bool) -> str:
     if not rows:
         raise Unreadable("no row has two cells. Name the separator with --separator, or give --layout.")
     line, first = rows[0]
-    prose = any(_SENTENCE.search(cell) for cell in first)
-    if not prose and (not header_is_rare or any(fold(cell) in _NAMES or "_" in cell for cell in first)):
+    prose = any(_SENTENCE.search(cell[:200]) for cell in first)
+    if not prose and (not header_is_rare or any(map(_is_name, first))):
         raise Unreadable(
-            f"{first[:20]} may be a header, but its names are unknown. Name the columns with {_NAME_THEM}.",
+            f"{listed(first)} may be a header, but not of a known layout. Give {_NAME_THEM}.",
             line,
         )
-    if len(first) > 2 and all(cells[0].strip() in ("0", "1") for _, cells in rows):
+    if len(first) > 2 and all(cells[0].strip() in _LABELS for _, cells in rows):
         raise Unreadable(
             "every row starts with 0 or 1. If 0 marks a false last turn, give --layout labelled; "
             f"otherwise give {_NAME_THEM}."
@@ -161,14 +168,18 @@ def _tell_layout(top: list[tuple[int, list[str]]], header_is_rare: bool) -> str:
     return "pairs" if even else "turns"
 
 
+def _is_name(cell: str) -> bool:
+    text = cell.strip()[:200]
+    return len(text) > 1 and (fold(text) in _NAMES or ("_" in text and text.isidentifier()))
+
+
 def _bare_rows(rows: Rows, layout: str, options: ReadOptions) -> Iterator[tuple[int, Any]]:
     for line, row in rows:
         cells = _trimmed(row)
         if layout == "labelled":
             label, *turns = cells
-            if label.strip() not in ("0", "1"):
-                raise Unreadable(f"the label is {label[:40]!r}, not 0 or 1.", line)
-            yield line, turns if label.strip() == "1" else _rejected("label_0", line, turns[-2:])
+            reason = _LABELS.get(label.strip().removesuffix(".0"), "bad_label")
+            yield line, _rejected(reason, line, turns[-2:] or cells) if reason else turns
         elif layout == "turns":
             yield line, cells
         elif len(cells) <= 2:

@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -33,12 +33,12 @@ def gather(items: Iterable[tuple[str, int, T]]) -> Iterator[list[T]]:
         rows = ((ascii(dialogue), line, pickle.dumps(item)) for dialogue, line, item in items)
         store.executemany("INSERT INTO items VALUES (?, ?, ?)", rows)
         ordered = store.execute(
-            "SELECT first, start, item FROM items JOIN "
-            "(SELECT dialogue, min(rowid) AS first, line AS start FROM items GROUP BY dialogue) "
-            "USING (dialogue) ORDER BY first, items.rowid"
+            "SELECT min(rowid) OVER (PARTITION BY dialogue) AS first, line, item "
+            "FROM items ORDER BY first, rowid"
         )
-        for (_, line), group in groupby(ordered, itemgetter(0, 1)):
-            yield [pickle.loads(row[2]) for row in bounded(group, line)]
+        for _, group in groupby(ordered, itemgetter(0)):
+            first = next(group)
+            yield [pickle.loads(row[2]) for row in bounded(chain([first], group), first[1])]
 
 
 def read_script(utterances: list[Utterance], keep: int) -> Iterator[Dialogue]:
@@ -66,7 +66,9 @@ def read_thread(utterances: list[Utterance], keep: int) -> Iterator[Dialogue]:
     for turn, _, own, parent in utterances:
         if parent in ("", own):
             if not own or own not in answered:
-                dialogue.append(Rejected("one_turn", turn.line, turn.text))
+                dialogue.append(
+                    Rejected("one_turn" if turn.flaw in (None, "empty") else turn.flaw, turn.line, turn.text)
+                )
         elif parent not in by_id:
             dialogue.append(Rejected("missing_parent", turn.line, "", turn.text))
         else:
