@@ -60,6 +60,7 @@ class TrainSettings:
     epochs: int = within(30, 1, 100_000)
     batch: int = within(128, 2, 65_536)
     parts: int = within(2, 1, 1_024)
+    threads: int = within(1, 1, 1_024)
     learning_rate: float = within(0.003, 1e-7, 1)
     warmup_steps: int = within(50, 0, 10**8)
     weight_decay: float = within(0.1, 0, 10)
@@ -82,6 +83,7 @@ class DecodeSettings:
 @dataclass(frozen=True)
 class GenerateSettings:
     shard_pairs: int = within(1_000, 1, 10**6)
+    chain: int = within(10, 1, 1_000)
     attempts: int = within(40, 1, 100_000)
     rounds: int = within(3, 1, 100)
 

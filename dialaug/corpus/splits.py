@@ -11,7 +11,9 @@ _FEWEST_DIALOGUES = 3
 _STRETCHES = 20
 
 
-def hold_out(given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, settings: SplitSettings) -> np.ndarray:
+def hold_out(
+    given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, settings: SplitSettings
+) -> np.ndarray:
     """Take whichever of validation and test the user did not give from the training dialogues.
 
     All three arrays are [P]: the split as read, the dialogue's number, and a hash of the pair.

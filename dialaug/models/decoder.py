@@ -38,7 +38,9 @@ class Decoder(nn.Module):
         read = hidden + embedding * settings.attention
         projected = settings.attention or settings.tied
         self.width = embedding if projected else hidden
-        self.mix = nn.Sequential(nn.Linear(read, embedding), nn.LayerNorm(embedding)) if projected else nn.Identity()
+        self.mix = (
+            nn.Sequential(nn.Linear(read, embedding), nn.LayerNorm(embedding)) if projected else nn.Identity()
+        )
 
     def begin(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         """[z, c] -> the first state [B, H], and the hint that is added to every input, [B, E] or [B, 1]."""
@@ -56,7 +58,9 @@ class Decoder(nn.Module):
             read = torch.cat([states, packing.pack(found)], 1)
         return states, self.dropout(self.mix(read))
 
-    def step(self, embedded: Tensor, state: Tensor, hint: Tensor, memory: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def step(
+        self, embedded: Tensor, state: Tensor, hint: Tensor, memory: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """As `forward`, for one token a row."""
         state = read = self.gru.step(embedded + hint, state)
         if self.attention:

@@ -111,7 +111,9 @@ class Network(nn.Module):
     def surprise(self, targets: Tensor, context: Encoded, direction: int) -> Tensor:
         """-log p(x | z, c) with z at the prior's mean, [B]."""
         summary = self.summarise(context, direction)
-        packing, _, features = self.follow(targets, _condition(self.latent.prior(summary).mean, summary), context)
+        packing, _, features = self.follow(
+            targets, _condition(self.latent.prior(summary).mean, summary), context
+        )
         return packing.unpack(token_losses(features, self.output, packing.pack(targets))).sum(1)
 
     def step(self, tokens: Tensor, state: Tensors, fixed: Tensors) -> tuple[Tensor, Tensors]:
@@ -123,7 +125,9 @@ class Generator(nn.Module):
     def __init__(self, vocab_size: int, settings: NetworkSettings) -> None:
         super().__init__()
         self.networks = [Network(vocab_size, settings) for _ in range(1 if settings.shared else 2)]
-        for name, network in zip(["both"] if settings.shared else ["forwards", "backwards"], self.networks, strict=True):
+        for name, network in zip(
+            ["both"] if settings.shared else ["forwards", "backwards"], self.networks, strict=True
+        ):
             self.add_module(name, network)
         initialise(self, settings)
 
@@ -135,7 +139,9 @@ class Generator(nn.Module):
         rows = torch.arange(2 * len(batch.queries), device=batch.queries.device).chunk(len(self.networks))
         return [network.reconstruct(batch, own) for network, own in zip(self.networks, rows, strict=True)]
 
-    def prompt(self, direction: int, contexts: Tensor, examples: Tensor | None, rng: torch.Generator) -> Prompt:
+    def prompt(
+        self, direction: int, contexts: Tensor, examples: Tensor | None, rng: torch.Generator
+    ) -> Prompt:
         """Draw z from the prior, or from the posterior if there are examples [B, T] of the target."""
         network = self._network(direction)
         context = network.encode(contexts)

@@ -57,7 +57,9 @@ class Objective(nn.Module):
         self.settings = settings
         self.generator = Generator(vocab_size, network)
         networks = self.generator.networks
-        self.bags = nn.ModuleList(nn.Linear(n.condition_width, vocab_size) for n in networks if settings.bag_weight)
+        self.bags = nn.ModuleList(
+            nn.Linear(n.condition_width, vocab_size) for n in networks if settings.bag_weight
+        )
         self.discriminators = nn.ModuleList(
             Discriminator(settings.channels, network) for _ in networks if settings.adversary_weight
         )
@@ -107,7 +109,10 @@ class Objective(nn.Module):
             right = {kind: (logits < 0).float().mean() for kind, logits in false.items()}
             on_real = (real > 0).float().mean()
             each.append(
-                {f"discriminator_accuracy_{kind}": share for kind, share in (right | {"real": on_real}).items()}
+                {
+                    f"discriminator_accuracy_{kind}": share
+                    for kind, share in (right | {"real": on_real}).items()
+                }
                 | {"discriminator_accuracy": (on_real + sum(right.values()) / len(right)) / 2}
                 | {"discriminator_loss": discriminator_loss(real, *false.values())}
             )
@@ -126,7 +131,9 @@ class _Judge:
         self._contexts = nn.functional.embedding(result.contexts, self._vectors), result.contexts != PAD
 
     def real(self, targets: Tensor) -> Tensor:
-        return self._discriminator(nn.functional.embedding(targets, self._vectors), targets != PAD, *self._contexts)
+        return self._discriminator(
+            nn.functional.embedding(targets, self._vectors), targets != PAD, *self._contexts
+        )
 
     def generated(self, states: Tensor) -> Tensor:
         aligned = self._result.packing.unpack(self._discriminator.align(states))

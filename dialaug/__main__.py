@@ -1,0 +1,3 @@
+from dialaug.cli import main
+
+main()

@@ -1,0 +1,186 @@
+"""The command line: flags in, messages out. Only this module exits."""
+
+import json
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import dialaug
+from dialaug.errors import DialaugError, InputError
+from dialaug.terminal import views
+
+app = typer.Typer(
+    help="Train a generator on a small dialogue corpus, and write a corpus n times larger.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Corpus = Annotated[
+    list[str], typer.Argument(metavar="CORPUS...", help="Files, folders or globs of dialogues.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_READING_FLAGS = {
+    "layout": "The files' layout, where it cannot be told from them.",
+    "query_column": "The column of queries: a name, or a number from 1 if there is no header.",
+    "response_column": "The column of responses.",
+    "context_column": "The column of earlier turns.",
+    "turns_column": "The column that lists a whole dialogue's turns.",
+    "text_column": "The column of utterances, where each row is one.",
+    "speaker_column": "The column that says who speaks.",
+    "dialogue_column": "The column that says which dialogue a row is in.",
+    "separator": "What stands between columns or turns.",
+    "encoding": "The text encoding, if not UTF-8.",
+}
+
+
+def _with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags that say how to read a corpus, in place of its `**reading`."""
+    own = [p for p in signature(command).parameters.values() if p.kind != Parameter.VAR_KEYWORD]
+    shared = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=typer.Option(None, help=text, rich_help_panel="Reading"),
+            annotation=str | None,
+        )
+        for name, text in _READING_FLAGS.items()
+    ]
+    command.__signature__ = signature(command).replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+    return command
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dialaug {version('dialaug')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@_with_reading_flags
+def augment(
+    corpus: Corpus,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="RUN", help="The run folder to write or resume.")
+    ],
+    n: Annotated[
+        int | None, typer.Option("-n", help="New pairs for each training pair.", show_default="10")
+    ] = None,
+    scheme: Annotated[
+        str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="cvae-gan or cvae.", show_default="cvae-gan")] = None,
+    size: Annotated[
+        str | None,
+        typer.Option(
+            help="auto: fitted to the corpus. paper: Li et al.'s. tiny: for tests.", show_default="auto"
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="The most workers at once.", show_default="one for each GPU, or core")
+    ] = None,
+    valid: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Validation pairs, instead of a split.")
+    ] = None,
+    test: Annotated[str | None, typer.Option(metavar="FILE", help="Test pairs, instead of a split.")] = None,
+    max_pairs: Annotated[
+        int | None, typer.Option(help="Use a seeded sample of this many training pairs.")
+    ] = None,
+    generator: Annotated[
+        str | None, typer.Option(metavar="OTHER_RUN", help="Reuse that run's generator.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the recipe, counts, time and disk space.")
+    ] = False,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Train a generator on CORPUS and write n new pairs for each real one. Run it again to resume."""
+    result = dialaug.augment(
+        corpus,
+        output,
+        n=n,
+        scheme=scheme,
+        model=model,
+        size=size,
+        seed=seed,
+        workers=workers,
+        valid=valid,
+        test=test,
+        max_pairs=max_pairs,
+        generator=generator,
+        config=config,
+        settings=dict(map(_assignment, assignments or [])),
+        dry_run=dry_run,
+        progress=True,
+        **reading,
+    )
+    if as_json:
+        _print_json(result)
+    elif dry_run:
+        views.show_dry_run(result)
+    else:
+        views.show_run(result, Path(output))
+
+
+@app.command()
+@_with_reading_flags
+def inspect(corpus: Corpus, as_json: AsJson = False, **reading: Any) -> None:
+    """Show what would be read from CORPUS: layout, dialogues, pairs and rejected rows."""
+    (_print_json if as_json else views.show_inspection)(dialaug.inspect(corpus, **reading))
+
+
+@app.command()
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")],
+    output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")],
+    format: Annotated[
+        str | None,
+        typer.Option(help="jsonl, csv, tsv, openai, sharegpt or parallel.", show_default="by FILE's ending"),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
+) -> None:
+    """Write a run's corpus to one file: the generated pairs first, the real ones last."""
+    views.show_export(dialaug.export(run, output, format=format, overwrite=overwrite))
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as distil.jaccard=0.7, not {text!r}.")
+    return key.strip(), value
+
+
+def _print_json(value: dict[str, Any]) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="dialaug")
+    except DialaugError as error:
+        print(f"dialaug: {views.printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""The only package that imports Ray: start-up, Ray Train and Ray Data."""

@@ -1,0 +1,166 @@
+"""The stages of `augment` in order, each skipping what an earlier attempt has finished."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from dialaug.cluster.data import map_shards
+from dialaug.cluster.session import Cluster, connected
+from dialaug.cluster.train import on_every_rank
+from dialaug.corpus.storage import read_json, replacing, write_json, write_text
+from dialaug.errors import InputError
+from dialaug.models import stored
+from dialaug.order import Order
+from dialaug.plan import Plan
+from dialaug.progress import Observer, watching
+from dialaug.recipe import Recipe
+from dialaug.stages.generate import Generation
+from dialaug.stages.prepare import prepare
+from dialaug.stages.summary import summarise
+from dialaug.stages.train import train
+from dialaug.stages.work import Work
+from dialaug.stages.write import write_shard
+from dialaug.tracking import Tracker
+from dialaug.training.loop import total_steps
+
+
+def run_job(
+    order: Order, observer: Observer, started: float, done_reading: Callable[[], None]
+) -> dict[str, Any]:
+    """Carry out an order and return its summary. `done_reading` frees the corpus's spool."""
+    run, work = order.run, Work(order.run)
+    with ExitStack() as stack:
+        plan = Plan(order)
+        cluster = stack.enter_context(connected(order.workers))
+        manifest = order.manifest or plan.new_manifest(cluster)
+        recipe = Recipe.of(manifest["recipe"])
+        stack.enter_context(run.claimed())
+        if run.read_manifest() != order.manifest or run.summary.exists():
+            raise InputError(f"another job has just written to {run.path}. Run the command again.")
+        write_json(run.manifest, manifest)
+        write_text(run.config, recipe.to_yaml())
+        observer.plan(plan.describe(recipe, cluster))
+
+        tracker = Tracker(manifest["id"], run.path, recipe.flat(), observer.note)
+        job = _Job(order, recipe, cluster, observer, tracker)
+        try:
+            with job.timed("prepare", started):
+                if not work.prepared.exists():
+                    prepare(plan.corpus, plan.vocabulary, plan.trained_on, recipe, run)
+                del plan
+                done_reading()
+            summary = job.finish()
+        except BaseException as error:
+            tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
+            raise
+        history = read_json(run.generator / stored.HISTORY)["history"]
+        summary["mlflow_run_id"] = tracker.close("FINISHED", history, dict(_numbers(summary)))
+        write_json(run.summary, summary)
+        run.clear_work()
+        return summary
+
+
+class _Job:
+    def __init__(
+        self, order: Order, recipe: Recipe, cluster: Cluster, observer: Observer, tracker: Tracker
+    ) -> None:
+        self._run, self._work, self._reused = order.run, Work(order.run), order.generator
+        self._recipe, self._cluster, self._observer, self._tracker = recipe, cluster, observer, tracker
+        self._seconds: dict[str, float] = read_json(self._work.seconds) if self._work.seconds.exists() else {}
+
+    @contextmanager
+    def timed(self, stage: str, start: float | None = None) -> Iterator[None]:
+        """Add to a stage's time, which earlier attempts may have begun."""
+        start = start or time.monotonic()
+        try:
+            yield
+        finally:
+            self._seconds[stage] = self._seconds.get(stage, 0) + time.monotonic() - start
+            write_json(self._work.seconds, self._seconds)
+
+    def finish(self) -> dict[str, Any]:
+        prepared = read_json(self._work.prepared)
+        shards = list(range(prepared["shards"]))
+        with self.timed("train"):
+            if not self._run.generator.exists():
+                self._copy_generator() if self._reused else self._train(prepared["real"])
+        with self.timed("generate"):
+            self._generate(shards, prepared["real"] * self._recipe.n)
+        with self.timed("write"):
+            reasons = self._write(shards)
+        return summarise(self._run, self._recipe, reasons, self._seconds)
+
+    def _copy_generator(self) -> None:
+        assert self._reused
+        with replacing(self._run.generator) as draft:
+            draft.mkdir()
+            for name in stored.FILES:
+                shutil.copyfile(self._reused / name, draft / name)
+
+    def _train(self, pairs: int) -> None:
+        settings, cluster = self._recipe.train, self._cluster
+        if self._work.checkpoint.exists():
+            self._observer.note("Training resumes from its last checkpoint.")
+        self._observer.begin("train", total_steps(pairs, settings))
+
+        def report(states: dict[str, Any]) -> None:
+            if standing := states.get("train"):
+                history = standing["history"]
+                self._tracker.log_history(history)
+                note = (
+                    "validation loss {valid_loss:.3f}, KL {valid_kl:.1f}".format(**history[-1])
+                    if history
+                    else ""
+                )
+                self._observer.advance(standing["step"], note)
+
+        work = partial(train, self._run, self._recipe, cluster.gpus > 0)
+        with watching(self._work.beacons, report):
+            on_every_rank(
+                work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray_train
+            )
+        standing = read_json(self._run.generator / stored.HISTORY)
+        self._observer.advance(standing["step"], f"best validation loss {standing['best_loss']:.3f}")
+
+    def _generate(self, shards: list[int], requested: int) -> None:
+        rounds, cluster = self._work.rounds, self._cluster
+        generation = Generation(self._run, self._recipe, cluster.gpus > 0, stored.digest(self._run.generator))
+        self._observer.begin("generate", requested)
+        if self._recipe.distil.relevance and not self._work.calibration.exists():
+            list(map_shards(generation.set_threshold, [0], cluster))
+        # The bar follows the first round. Later ones only replace the few repeats across shards.
+        finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
+        if finished:
+            self._observer.note(f"Generation resumes with {len(finished)} of {len(shards)} shards done.")
+        with watching(
+            self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))
+        ):
+            for round_ in range(self._recipe.generate.rounds):
+                waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
+                for shard, kept in map_shards(partial(generation.fill_shard, round_), waiting, cluster):
+                    finished.setdefault(str(shard), kept)
+                if not (shards := rounds.settle(round_, shards)):
+                    break
+        self._observer.advance(sum(finished.values()))
+
+    def _write(self, shards: list[int]) -> Counter[str]:
+        self._observer.begin("write", len(shards))
+        reasons = Counter[str]()
+        written = map_shards(partial(write_shard, self._run, self._recipe), shards, self._cluster, light=True)
+        for done, (_, counts) in enumerate(written, 1):
+            reasons.update(counts)
+            self._observer.advance(done)
+        return reasons
+
+
+def _numbers(summary: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """A summary's figures under flat names, such as rejected.repeat."""
+    for key, value in summary.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float) and key != "format_version":
+            yield f"{prefix}{key}", value

@@ -1,0 +1,125 @@
+"""Check what the user asks for, against the input and against what the run folder already holds.
+
+Nothing here starts Ray or writes to the run folder, and torch is imported only to try a reused
+generator, so a mistake is reported within moments.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dialaug import tracking
+from dialaug.corpus.intake import Intake, take_in
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.errors import InputError
+from dialaug.recipe import Facts, Flat, checked, resolve
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Order:
+    run: RunFolder
+    request: Flat
+    """The settings that the user chose, with those that a reused generator fixes."""
+    intake: Intake
+    workers: int | None
+    generator: Path | None
+    generator_digest: str | None
+    manifest: dict[str, Any] | None
+    """Of the run to resume; None for a new run."""
+
+
+def place_order(
+    sources: dict[str, Any],
+    output: PathLike,
+    request: Flat,
+    workers: int | None,
+    generator: PathLike | None,
+    spool: Path,
+) -> Order:
+    """`sources` has the corpus, valid and test. The cheap checks come before they are read."""
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise InputError(f"--workers must be a whole number of 1 or more, not {workers!r}.")
+    run = RunFolder(local_path(output, "-o").resolve())
+    _check_place(run.path, sources)
+    manifest = run.read_manifest()
+    folder = digest = None
+    if generator is not None:
+        folder, digest, request = _reuse(local_path(generator, "--generator").resolve(), request)
+    options = resolve(request, Facts()).input
+    if manifest:
+        _check_same_settings(run, manifest, request, digest)
+    intake = take_in(sources["corpus"], options, spool, sources["valid"], sources["test"])
+    if manifest and manifest["corpus_digest"] != intake.digest:
+        raise _used(run, "from other pairs than were read now")
+    return Order(run, request, intake, workers, folder, digest, manifest)
+
+
+def local_path(path: PathLike, flag: str) -> Path:
+    if "://" in str(path):
+        raise InputError(f"{flag} must be a local or shared-disk path; URLs such as s3:// are not supported.")
+    return Path(path).expanduser()
+
+
+def _check_place(output: Path, sources: dict[str, Any]) -> None:
+    if _is_temporary(output):
+        raise InputError(
+            f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path."
+        )
+    if (store := tracking.local_store()) and _is_temporary(store):
+        raise InputError(
+            f"{store.name} would be deleted with the Ray job's working directory. Set MLFLOW_TRACKING_URI."
+        )
+    for source in sources.values():
+        for path in source if isinstance(source, list | tuple) else [source]:
+            if isinstance(path, str | os.PathLike) and output.is_relative_to(
+                Path(path).expanduser().resolve()
+            ):
+                raise InputError(
+                    f"{output} is inside the input {path}, and would be read as data. Choose another -o."
+                )
+
+
+def _is_temporary(path: Path) -> bool:
+    """Whether a path is in the copy of `--working-dir` that a Ray job runs in."""
+    return {"runtime_resources", "working_dir_files"} <= set(path.resolve().parts)
+
+
+def _reuse(path: Path, request: Flat) -> tuple[Path, str, Flat]:
+    from dialaug.models import stored
+
+    folder = RunFolder(path).generator if RunFolder(path).generator.is_dir() else path
+    if missing := [name for name in stored.FILES if not (folder / name).is_file()]:
+        raise InputError(
+            f"--generator {path} is neither a trained run nor its generator folder: no {missing[0]}."
+        )
+    fixed = checked(stored.StoredGenerator.load(folder).settings, f"{folder / stored.CONFIG}: ")
+    for key in fixed.keys() & request.keys():
+        if fixed[key] != request[key]:
+            raise InputError(
+                f"{key} cannot be {request[key]}: the generator in {path} was trained with {fixed[key]}."
+            )
+    return folder, stored.digest(folder), request | fixed
+
+
+def _check_same_settings(run: RunFolder, manifest: dict[str, Any], request: Flat, digest: str | None) -> None:
+    """Compare the two requests, not the stored recipe, so that a release with new defaults still resumes."""
+    if manifest["generator_digest"] != digest:
+        raise _used(run, "with another generator")
+    facts = Facts(**manifest["facts"])
+    before, now = (resolve(asked, facts).flat() for asked in (manifest["request"], request))
+    # How the input was read matters only through the pairs, which are compared themselves.
+    changed = [key for key in now if before[key] != now[key] and not key.startswith("input.")]
+    chosen = [key for key in changed if key in request or key in manifest["request"]]
+    if changed:
+        raise _used(
+            run, "with " + ", ".join(f"{key}={before[key]} (now {now[key]})" for key in chosen or changed)
+        )
+
+
+def _used(run: RunFolder, how: str) -> InputError:
+    return InputError(
+        f"{run.path} holds a run made {how}. Repeat its command to resume it, or choose another -o."
+    )

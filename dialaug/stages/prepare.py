@@ -1,0 +1,171 @@
+"""Stage 1: split the corpus, learn its vocabulary, and lay both out for the workers.
+
+The text is only ever streamed. What is held is a few numbers for each pair. Shapes: P pairs read.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialaug.corpus import splits
+from dialaug.corpus.intake import Intake
+from dialaug.corpus.run_folder import REJECTED, ROWS, RunFolder, arranged
+from dialaug.corpus.splits import SPLITS, TEST, TRAIN, UNSAMPLED, VALID
+from dialaug.corpus.storage import write_array, write_json, write_table
+from dialaug.hardware import derive_seed
+from dialaug.recipe import Recipe
+from dialaug.settings import TextSettings
+from dialaug.stages.work import Work
+from dialaug.text.batches import TokenPairs
+from dialaug.text.vocabulary import Vocabulary
+from dialaug.text.words import Words, mix, pair_keys
+
+_VOCABULARY_PAIRS = 200_000  # more would cost memory and change few pieces
+_MEASURED_PAIRS = 5_000
+_VALIDATION_PAIRS = 2_000
+_HELD_OUT_FILE_PAIRS = 50_000
+
+
+class Prepared(TypedDict):
+    files: list[str]
+    pairs_read: int
+    rejected: dict[str, int]
+    real: int
+    valid: int
+    test: int
+    unsampled: int
+    held_out_in_training: dict[str, int]
+    truncated: int
+    shards: int
+
+
+@dataclass(frozen=True)
+class SplitCorpus:
+    intake: Intake
+    splits: np.ndarray  # [P]
+    keys: np.ndarray  # [P], of `pair_keys`
+
+    @classmethod
+    def of(cls, intake: Intake, recipe: Recipe) -> "SplitCorpus":
+        columns = [
+            (
+                pc.index_in(table["split"], pa.array(SPLITS)).to_numpy().astype(np.int8),
+                table["dialogue_id"].to_numpy(),
+                pair_keys(*map(Words.of, sides(table))),
+            )
+            for table in intake.batches()
+        ]
+        given, dialogues, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
+        assigned = splits.hold_out(given, dialogues, keys, recipe.split)
+        ranks = mix(dialogues, derive_seed(recipe.seed))
+        return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys)
+
+    def count(self, split: int) -> int:
+        return int((self.splits == split).sum())
+
+    def tables(self, chosen: np.ndarray) -> Iterator[pa.Table]:
+        """The pairs where `chosen` [P] is true, each with its `source_id`: its place in the input."""
+        start = 0
+        for table in self.intake.batches():
+            rows = np.flatnonzero(chosen[start : start + len(table)])
+            if len(rows):
+                yield table.take(rows).append_column("source_id", pa.array(rows + start))
+            start += len(table)
+
+    def some(self, chosen: np.ndarray, most: int) -> np.ndarray:
+        """Thin a choice of pairs to at most `most`, evenly spread."""
+        rows = np.flatnonzero(chosen)
+        thinned = np.zeros_like(chosen)
+        thinned[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]] = True
+        return thinned
+
+    def training_sample(self) -> list[list[str]]:
+        """A few thousand training queries and responses, for measuring."""
+        return sides(pa.concat_tables(self.tables(self.some(self.splits == TRAIN, _MEASURED_PAIRS))))
+
+    def learn_vocabulary(self, settings: TextSettings) -> Vocabulary:
+        tables = self.tables(self.some(self.splits == TRAIN, _VOCABULARY_PAIRS))
+        return Vocabulary.learn((side for table in tables for side in sides(table)), settings)
+
+    def long_turn(self, vocabulary: Vocabulary) -> int:
+        lengths = [len(ids) - 1 for side in self.training_sample() for ids in vocabulary.encode(side, 1_024)]
+        return int(np.quantile(lengths, 0.95))
+
+    def write_tokens(
+        self, chosen: np.ndarray, vocabulary: Vocabulary, limit: int, folder: Path
+    ) -> TokenPairs:
+        tables = map(sides, self.tables(chosen))
+        return TokenPairs.write(
+            folder, ((vocabulary.encode(q, limit), vocabulary.encode(r, limit)) for q, r in tables)
+        )
+
+
+def sides(table: pa.Table) -> list[list[str]]:
+    return [table["query"].to_pylist(), table["response"].to_pylist()]
+
+
+def prepare(
+    corpus: SplitCorpus, vocabulary: Vocabulary, trained_on: np.ndarray | None, recipe: Recipe, run: RunFolder
+) -> None:
+    """Write the real rows and all that later stages read. `trained_on` are a reused generator's keys."""
+    work = Work(run)
+    training = corpus.splits == TRAIN
+    shards = 0
+    for shards, table in enumerate(_real_rows(corpus, TRAIN, recipe.generate.shard_pairs), 1):
+        write_table(run.shard("real", shards - 1), table)
+    for split in (VALID, TEST):
+        for number, table in enumerate(_real_rows(corpus, split, _HELD_OUT_FILE_PAIRS)):
+            write_table(run.held_out(SPLITS[split], number), table)
+    for number, table in enumerate(corpus.intake.rejected()):
+        write_table(run.rejected("input", number), arranged(_columns(table), REJECTED))
+
+    real_keys = np.unique(corpus.keys[training])
+    write_array(work.real_keys, real_keys)
+    write_array(work.held_out_keys, np.unique(corpus.keys[np.isin(corpus.splits, (VALID, TEST))]))
+    seen = np.isin(corpus.keys, real_keys if trained_on is None else np.concatenate([real_keys, trained_on]))
+    unseen = (corpus.splits == VALID) & ~seen
+    # With nothing unseen, training must still stop somewhere. The summary warns of it.
+    validation = corpus.some(unseen if unseen.any() else corpus.splits == VALID, _VALIDATION_PAIRS)
+    write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(["query", "response"]))
+
+    vocabulary.save(work.vocabulary)
+    corpus.write_tokens(validation, vocabulary, recipe.text.max_tokens, work.tokens("valid"))
+    tokens = corpus.write_tokens(training, vocabulary, recipe.text.max_tokens, work.tokens("train"))
+    prepared = Prepared(
+        files=list(corpus.intake.files),
+        pairs_read=corpus.intake.pairs,
+        rejected=corpus.intake.rejected_counts,
+        real=corpus.count(TRAIN),
+        valid=corpus.count(VALID),
+        test=corpus.count(TEST),
+        unsampled=corpus.count(UNSAMPLED),
+        held_out_in_training={SPLITS[s]: int(seen[corpus.splits == s].sum()) for s in (VALID, TEST)},
+        truncated=tokens.cut(),
+        shards=shards,
+    )
+    write_json(work.prepared, prepared)
+
+
+def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _real_rows(corpus: SplitCorpus, split: int, size: int) -> Iterator[pa.Table]:
+    """A split's rows with the run's columns, in tables of `size` rows and one of the rest."""
+    own = [field for field in corpus.intake.schema if field.name not in (*ROWS.names, "split")]
+    schema = pa.schema([*ROWS, *own])
+    waiting = schema.empty_table()
+    for table in corpus.tables(corpus.splits == split):
+        waiting = pa.concat_tables(
+            [waiting, arranged(_columns(table) | {"origin": "real", "step": 0}, schema)]
+        )
+        while len(waiting) >= size:
+            yield waiting.slice(0, size)
+            waiting = waiting.slice(size)
+    if len(waiting):
+        yield waiting

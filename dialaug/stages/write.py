@@ -1,0 +1,31 @@
+"""Stage 5: turn a shard's judged candidates into the run folder's rows."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialaug.corpus.run_folder import REJECTED, RunFolder, arranged
+from dialaug.corpus.storage import read_table, write_table
+from dialaug.recipe import Recipe
+from dialaug.stages.work import Work
+
+KEPT = "kept"
+
+
+def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
+    """Return the number of candidates for each reason, and for KEPT."""
+    real = read_table(run.shard("real", shard))
+    judged = Work(run).rounds.judged(shard, recipe.generate.rounds).sort_by("source")
+    is_kept = judged["reason"].is_null()
+    kept, dropped = judged.filter(is_kept), judged.filter(pc.invert(is_kept))
+
+    new = {name: kept[name] for name in ("query", "response", "step", "relevance")} | {"origin": "generated"}
+    if recipe.scheme != "1-n":
+        # The earlier turns led up to the real query, not to a new one.
+        new["context"] = pa.repeat(pa.scalar([], real["context"].type), len(kept))
+    inherited = {name: real[name].take(kept["source"]) for name in real.column_names if name not in new}
+    write_table(run.shard("generated", shard), arranged(inherited | new, real.schema))
+
+    columns = {name: dropped[name] for name in dropped.column_names}
+    columns["source_id"] = real["source_id"].take(dropped["source"])
+    write_table(run.rejected("candidates", shard), arranged(columns, REJECTED))
+    return {row["values"] or KEPT: row["counts"] for row in judged["reason"].value_counts().to_pylist()}

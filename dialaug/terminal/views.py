@@ -1,0 +1,155 @@
+"""The results of the commands, for people to read. Users' text is always shown as plain text."""
+
+import re
+import shlex
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_EXAMPLES = 5
+_EXAMPLE_CHARACTERS = 160
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def describe_plan(plan: dict[str, Any]) -> str:
+    recipe = plan["recipe"]
+    lines = [
+        f"Corpus: {plan['real']:,} training, {plan['valid']:,} validation and {plan['test']:,} test pairs.",
+        f"Recipe: {'reused ' * plan['reuses_generator']}{recipe['model']}, size {recipe['size']}, "
+        f"scheme {recipe['scheme']}, {plan['requested']:,} new pairs (n={recipe['n']}); "
+        f"{plan['workers']} {plan['device']} worker{'s' * (plan['workers'] > 1)}, {recipe['precision']}.",
+    ]
+    if plan["rejected"]:
+        lines.insert(
+            1, f"Skipped in the input: {_counts(plan['rejected'])}. `dialaug inspect` gives the lines."
+        )
+    return "\n".join(lines)
+
+
+def show_dry_run(plan: dict[str, Any]) -> None:
+    print(describe_plan(plan), end="\n\n")
+    for section, values in plan["recipe"].items():
+        if isinstance(values, dict):
+            listed = " ".join(f"{key}={value}" for key, value in values.items() if value is not None)
+            print(
+                textwrap.fill(
+                    printable(listed), 100, initial_indent=f"{section:<10}", subsequent_indent=" " * 10
+                )
+            )
+    cost = plan["estimate"]
+    print(
+        f"\nEstimated time on this machine: {duration(cost['total_seconds'])} (training up to "
+        f"{duration(cost['train_seconds'])}, generation {duration(cost['generate_seconds'])})."
+        f"\nEstimated disk space: {_size(cost['final_bytes'])}, and {_size(cost['peak_bytes'])} while it runs."
+        "\nNothing was written."
+    )
+
+
+def show_run(summary: dict[str, Any], run: Path) -> None:
+    print()
+    _show_examples(run)
+    skipped = summary["input"]["rejected"]
+    dropped = {reason: count - skipped.get(reason, 0) for reason, count in summary["rejected"].items()}
+    rows = {
+        "Real": f"{summary['real']:,} pairs; {summary['valid']:,} validation and {summary['test']:,} test pairs held out",
+        "Generated": f"{summary['generated']:,} of {summary['requested']:,} requested, shortfall {summary['shortfall']:,}",
+        "Rejected": _counts(dropped),
+        "Skipped input": _counts(skipped),
+    }
+    if rates := summary["relevance_filter"]:
+        rows["Relevance"] = (
+            f"the filter rejects {rates['mismatched_rejected']:.0%} of mismatched real pairs "
+            f"and {rates['real_rejected']:.0%} of true ones"
+        )
+    if truncated := summary["input"]["truncated"]:
+        rows["Long turns"] = f"{truncated:,} real pairs were cut for the generator, and are written whole"
+    if any((seen := summary["held_out_in_training"]).values()):
+        rows["Overlap"] = (
+            f"{seen['valid']:,} validation and {seen['test']:,} test pairs also occur in training"
+        )
+    rows["Time"] = duration(sum(summary["seconds"].values()))
+    _show_rows(rows)
+    for warning in summary["warnings"]:
+        print(f"\nWarning: {warning}")
+    print(
+        f"\nNext: dialaug export {shlex.quote(str(run))} --format jsonl -o {shlex.quote(f'{run.resolve().name}.jsonl')}"
+    )
+
+
+def show_inspection(found: dict[str, Any]) -> None:
+    rows = {"Layout": found["layout"], "Dialogues": f"{found['dialogues']:,}", "Pairs": f"{found['pairs']:,}"}
+    if list(found["splits"]) != ["train"]:
+        rows["Splits"] = _counts({name: split["pairs"] for name, split in found["splits"].items()})
+    rows |= {
+        "First query": _clipped(found["first_pair"][0]),
+        "First response": _clipped(found["first_pair"][1]),
+        "Other columns": ", ".join(found["columns"]),
+        "Rejected": _counts(found["rejected"]) or "none",
+    }
+    _show_rows(rows)
+    for row in found["rejected_rows"]:
+        print(printable(f"  {row['file']}, line {row['line']}: {row['reason']}"))
+    if (more := sum(found["rejected"].values()) - len(found["rejected_rows"])) > 0:
+        print(f"  and {more:,} more")
+
+
+def show_export(exported: dict[str, Any]) -> None:
+    print(f"Wrote {exported['rows']:,} rows to {' and '.join(map(str, exported['files']))}.")
+    _show_rows({"Left out": _counts(exported["left_out"]), "Changed": _counts(exported["changed"])})
+
+
+def _show_examples(run: Path) -> None:
+    """Evenly spaced rows of the first shard, not the best ones."""
+    from dialaug.corpus.run_folder import RunFolder
+    from dialaug.corpus.storage import read_table
+
+    columns = ["source_id", "query", "response"]
+    real, generated = (
+        read_table(RunFolder(run.expanduser()).shard(o, 0), columns).to_pylist()
+        for o in ("real", "generated")
+    )
+    sources = {row["source_id"]: row for row in real}
+    firsts = list({row["source_id"]: row for row in reversed(generated)}.values())[::-1]
+    table = Table(box=box.HORIZONTALS, show_lines=True, expand=True)
+    for heading in ("Real pair", "Generated from it"):
+        table.add_column(heading, ratio=1, overflow="fold")
+    for row in firsts[:: max(1, len(firsts) // _EXAMPLES)][:_EXAMPLES]:
+        pairs = sources[row["source_id"]], row
+        table.add_row(*(f"Q: {_clipped(pair['query'])}\nR: {_clipped(pair['response'])}" for pair in pairs))
+    if firsts:
+        console = Console(markup=False, highlight=False, emoji=False)
+        console.print(table, width=min(console.width, 120))
+
+
+def _show_rows(rows: dict[str, str]) -> None:
+    for label, text in rows.items():
+        if text:
+            print(f"{label:<15}{printable(text)}")
+
+
+def _clipped(text: str) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= _EXAMPLE_CHARACTERS else line[: _EXAMPLE_CHARACTERS - 1] + "…"
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(1, round(count / 1e6))} MB"
