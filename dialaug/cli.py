@@ -83,7 +83,9 @@ def augment(
     scheme: Annotated[
         str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="cvae-gan or cvae.", show_default="cvae-gan")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="cvae-gan, cvae, dagan, nae or s2s.", show_default="cvae-gan")
+    ] = None,
     size: Annotated[
         str | None,
         typer.Option(

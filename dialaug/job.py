@@ -121,7 +121,7 @@ class _Job:
         work = partial(train, self._run, self._recipe, cluster.gpus > 0)
         with watching(self._work.beacons, report):
             on_every_rank(
-                work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray_train
+                work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray
             )
         standing = read_json(self._run.generator / stored.HISTORY)
         self._observer.advance(standing["step"], f"best validation loss {standing['best_loss']:.3f}")
@@ -131,7 +131,7 @@ class _Job:
         generation = Generation(self._run, self._recipe, cluster.gpus > 0, stored.digest(self._run.generator))
         self._observer.begin("generate", requested)
         if self._recipe.distil.relevance and not self._work.calibration.exists():
-            list(map_shards(generation.set_threshold, [0], cluster))
+            list(map_shards(generation.set_threshold, [0], cluster, self._work.ray))
         # The bar follows the first round. Later ones only replace the few repeats across shards.
         finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
         if finished:
@@ -141,7 +141,9 @@ class _Job:
         ):
             for round_ in range(self._recipe.generate.rounds):
                 waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
-                for shard, kept in map_shards(partial(generation.fill_shard, round_), waiting, cluster):
+                for shard, kept in map_shards(
+                    partial(generation.fill_shard, round_), waiting, cluster, self._work.ray
+                ):
                     finished.setdefault(str(shard), kept)
                 if not (shards := rounds.settle(round_, shards)):
                     break
@@ -150,7 +152,9 @@ class _Job:
     def _write(self, shards: list[int]) -> Counter[str]:
         self._observer.begin("write", len(shards))
         reasons = Counter[str]()
-        written = map_shards(partial(write_shard, self._run, self._recipe), shards, self._cluster, light=True)
+        written = map_shards(
+            partial(write_shard, self._run, self._recipe), shards, self._cluster, self._work.ray, light=True
+        )
         for done, (_, counts) in enumerate(written, 1):
             reasons.update(counts)
             self._observer.advance(done)

@@ -39,7 +39,7 @@ _LARGEST_CONFIG = 64 * 1024  # bytes
 class Recipe:
     n: int = within(10, 1, 1_000)
     scheme: Scheme = "n-n"
-    model: Literal["cvae-gan", "cvae"] = "cvae-gan"
+    model: Literal["cvae-gan", "cvae", "dagan", "nae", "s2s"] = "cvae-gan"
     size: Literal["auto", "tiny", "paper"] = "auto"
     seed: int = within(0, 0, 2**63 - 1)
     max_pairs: int | None = within(None, 1, 10**12)
@@ -95,11 +95,12 @@ def resolve(request: Flat, facts: Facts) -> Recipe:
     """Fill in all that a checked request leaves open."""
     flat = Recipe(precision=facts.precision).flat()
     flat |= _SIZES[request.get("size", "auto")](facts)
-    flat |= {"loss.adversary_weight": 0.0} if request.get("model") == "cvae" else {}
-    flat |= request
+    model = (flat | request)["model"]
+    flat |= _MODELS[model] | request
     flat |= _following(flat, request, facts)
-    if flat["model"] == "cvae" and flat["loss.adversary_weight"]:
-        raise InputError("loss.adversary_weight must be 0 for --model cvae, which has no discriminator.")
+    for key, value in _MODELS[model].items():
+        if flat[key] != value:
+            raise InputError(f"{key} must be {value} for --model {model}.")
     if flat["train.parts"] > flat["train.batch"]:
         raise InputError(
             f"train.parts ({flat['train.parts']}) cannot exceed train.batch ({flat['train.batch']})."
@@ -173,12 +174,22 @@ def _tiny(facts: Facts) -> Flat:
     }
 
 
+_NO_ADVERSARY = {"loss.adversary_weight": 0.0}
+_NO_KL = {"loss.free_nats": 0.0, "loss.anneal_steps": 0}
+_NOISE = _NO_KL | {"network.latent_kind": "noise", "decode.latent": "posterior"}
+_MODELS: dict[str, Flat] = {
+    "cvae-gan": {"network.latent_kind": "gaussian"},
+    "cvae": {"network.latent_kind": "gaussian"} | _NO_ADVERSARY,
+    "dagan": _NOISE,
+    "nae": _NOISE | _NO_ADVERSARY,
+    "s2s": {"network.latent_kind": "none", "network.attention": True} | _NO_KL | _NO_ADVERSARY,
+}
 _SIZES = {"auto": _auto, "paper": _paper, "tiny": _tiny}
 
 
 def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
     """Defaults that follow from other settings."""
-    parts = request.get("train.parts", min(facts.gpus or 2, flat["train.batch"]))
+    parts = request.get("train.parts") or min(facts.gpus or 2, flat["train.batch"])
     epoch = math.ceil(facts.pairs / flat["train.batch"])
     defaults = {
         "train.parts": parts,
@@ -235,6 +246,11 @@ def read_config(path: Path) -> Flat:
     return checked(settings, f"{path}: ")
 
 
+def _kind(spec: Field[Any]) -> Any:
+    """int, for both `int` and `int | None`."""
+    return (get_args(spec.type) or [spec.type])[0]
+
+
 def _converted(value: Any, spec: Field[Any]) -> Any:
     choices = get_args(spec.type)
     if NoneType in choices and (value is None or value in ("null", "none", "None", "~", "")):
@@ -243,7 +259,7 @@ def _converted(value: Any, spec: Field[Any]) -> Any:
         raise ValueError
     if get_origin(spec.type) is Literal:
         return choices[choices.index(str(value).lower())]
-    kind = choices[0] if choices else spec.type
+    kind = _kind(spec)
     if kind is bool:
         return bool(["false", "true", "no", "yes", "off", "on", "0", "1"].index(str(value).lower()) % 2)
     converted = kind(str(value))
@@ -258,7 +274,7 @@ def _expected(spec: Field[Any]) -> str:
         return f"one of {', '.join(choices)}"
     kinds = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
     bounds = " from {:,} to {:,}".format(*spec.metadata["range"]) if "range" in spec.metadata else ""
-    return kinds[choices[0] if choices else spec.type] + bounds
+    return kinds[_kind(spec)] + bounds
 
 
 def _suggestion(key: str) -> str:

@@ -34,8 +34,10 @@ class NetworkSettings:
     embedding: int = within(256, 4, 4_096)
     encoder_hidden: int = within(128, 2, 4_096)
     hidden: int = within(256, 4, 4_096)
+    latent_kind: Literal["gaussian", "noise", "none"] = "gaussian"
     latent: int = within(32, 1, 2_048)
     prior_hidden: int = within(128, 1, 4_096)
+    noise: float = within(1.0, 1e-3, 100)
     attention: bool = True
     tied: bool = True
     shared: bool = True

@@ -2,7 +2,9 @@
 
 import copy
 import json
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray.data
@@ -12,41 +14,47 @@ from dialaug.cluster.session import Cluster, quiet
 from dialaug.errors import DialaugError
 
 T = TypeVar("T")
-_RETRIES = 3
+_TRIES = 3
 
 
 def map_shards(
-    work: Callable[[int], T], shards: list[int], cluster: Cluster, *, light: bool = False
+    work: Callable[[int], T], shards: list[int], cluster: Cluster, storage: Path, *, light: bool = False
 ) -> Iterator[tuple[int, T]]:
     """Yield (shard, `work(shard)`) as each finishes. `light` work takes no GPU.
 
-    A shard reads and writes the run folder itself, so only its number and a small JSON result pass
-    through Ray. Tasks rather than actors: Ray keeps their processes, and so the loaded generator,
-    from one call to the next, and it bounds their retries.
+    A shard reads and writes the run folder itself, so only its number and a small JSON result
+    pass through Ray. Tasks rather than actors: Ray keeps their processes, and so the loaded
+    generator, from one call to the next.
     """
     if not shards:
         return
-
-    def call(batch: dict[str, Any]) -> dict[str, Any]:
-        return {"shard": batch["shard"], "result": [json.dumps(work(int(shard))) for shard in batch["shard"]]}
-
     context = copy.deepcopy(ray.data.DataContext.get_current())
     context.enable_progress_bars = context.print_on_execution_start = False
-    try:
-        with quiet("ray.data"):
-            with ray.data.DataContext.current(context):
-                numbers = ray.data.from_items(
-                    [{"shard": shard} for shard in shards], override_num_blocks=len(shards)
-                )
-            results = numbers.map_batches(
-                call,
-                batch_size=None,
-                compute=ray.data.TaskPoolStrategy(size=cluster.workers),
-                max_retries=_RETRIES,
-                **({"num_cpus": 1} if light else cluster.resources),
+    storage.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=storage, ignore_cleanup_errors=True) as tries, quiet("ray.data"):
+
+        def call(batch: dict[str, Any]) -> dict[str, Any]:
+            (shard,) = batch["shard"].tolist()
+            _count_try(Path(tries), shard)
+            return {"shard": [shard], "result": [json.dumps(work(shard))]}
+
+        with ray.data.DataContext.current(context):
+            numbers = ray.data.from_items([{"shard": s} for s in shards], override_num_blocks=len(shards))
+        gpus = int(cluster.gpus > 0 and not light)
+        pool = ray.data.TaskPoolStrategy(size=min(cluster.workers, len(shards)))
+        results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus)
+        try:
+            for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
+                yield int(batch["shard"][0]), json.loads(batch["result"][0])
+        except RayError as error:
+            raise DialaugError(f"a worker failed: {error}") from error
+
+
+def _count_try(folder: Path, shard: int) -> None:
+    """Ray Data would retry for ever a task that kills its worker."""
+    with (folder / str(shard)).open("ab") as marks:
+        marks.write(b".")
+        if marks.tell() > _TRIES:
+            raise DialaugError(
+                f"shard {shard} lost its worker {_TRIES} times. If memory ran out, resume with fewer --workers."
             )
-            for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
-                for shard, result in zip(batch["shard"], batch["result"], strict=True):
-                    yield int(shard), json.loads(result)
-    except RayError as error:
-        raise DialaugError(f"a worker failed: {error}") from error

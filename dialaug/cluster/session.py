@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import ray
 import torch
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.utils import get_num_cpus
 
 from dialaug.errors import InputError
@@ -25,6 +25,7 @@ _PRIVATE_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "TOKENIZERS_PARALLELISM": "false",  # each worker has one core
 }
 _OBJECT_STORE_BYTES = 256 * 2**20  # rows travel through the run folder, not through Ray
@@ -48,11 +49,6 @@ class Cluster:
             raise InputError(f"--workers {workers} is more than this machine can run ({most}).")
         return cls(workers or gpus or cpus, gpus, cpus, best_precision(gpus > 0), private=True)
 
-    @property
-    def resources(self) -> dict[str, int]:
-        """What one worker holds."""
-        return {"num_cpus": 0, "num_gpus": 1} if self.gpus else {"num_cpus": 1, "num_gpus": 0}
-
 
 @contextmanager
 def connected(workers: int | None) -> Iterator[Cluster]:
@@ -73,6 +69,9 @@ def connected(workers: int | None) -> Iterator[Cluster]:
         stack.enter_context(patch.dict(os.environ, _PRIVATE_ENVIRONMENT))
         # Ray read that first variable when it was imported, perhaps by the caller.
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # Even with the dashboard off, Ray starts its process, which asks the clouds' metadata
+        # addresses where it is running. No setting prevents that.
+        stack.enter_context(patch.object(services, "start_api_server", lambda *_, **__: (None, None)))
         ray.init(
             "local",
             num_cpus=cluster.workers,

@@ -4,8 +4,7 @@ A direction writes a target x from a context c: FORWARD a response from its quer
 from its response. Shapes: B rows, T tokens, N real tokens, E embedding, H state width, V vocabulary.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,14 +12,14 @@ from torch import Tensor, nn
 
 from dialaug.models.decoder import Decoder
 from dialaug.models.encoder import Encoded, Encoder
-from dialaug.models.latent import GaussianLatent
+from dialaug.models.latent import LATENTS
 from dialaug.models.layers import Dropout, summed_loss, token_losses
 from dialaug.models.recurrent import Packing
 from dialaug.settings import NetworkSettings
 from dialaug.text.batches import Batch
 from dialaug.text.vocabulary import END, PAD, START
 
-FORWARD, BACKWARD = range(2)
+BOTH = FORWARD, BACKWARD = 0, 1
 
 Tensors = tuple[Tensor, ...]
 
@@ -55,8 +54,8 @@ class Network(nn.Module):
         self.embedding = nn.Embedding(vocab_size, settings.embedding)
         self.encoder = Encoder(settings)
         self.direction = nn.Embedding(2, self.encoder.width) if settings.shared else None
-        self.latent = GaussianLatent(self.encoder.width, settings)
-        self.condition_width = settings.latent + self.encoder.width
+        self.latent = LATENTS[settings.latent_kind](self.encoder.width, settings)
+        self.condition_width = self.latent.size + self.encoder.width
         self.decoder = Decoder(self.condition_width, settings)
         self.output = nn.Linear(self.decoder.width, vocab_size)
         self.dropout = Dropout(settings.dropout)
@@ -88,25 +87,30 @@ class Network(nn.Module):
             # PAD is read nowhere else, so its vector is free to stand for a hidden word.
             hidden = torch.rand(previous.shape, device=previous.device) < self.settings.word_dropout
             previous = previous.masked_fill(hidden & (packing.steps > 0), PAD)
-        return packing, *self.decoder(self.embed(previous), packing, condition, context.memory, context.mask)
+        states, features = self.decoder(
+            self.embed(previous), packing, condition, context.memory, context.mask
+        )
+        return packing, states, features
 
-    def reconstruct(self, batch: Batch, rows: Tensor) -> Reconstruction:
-        """Take as contexts the given rows of the queries followed by the responses."""
-        pairs = len(batch.queries)
-        ids = torch.cat([*batch, _silence(batch.queries)])
-        others = (rows + pairs) % (2 * pairs)
+    def reconstruct(self, batch: Batch, directions: Sequence[int]) -> Reconstruction:
+        """Rebuild the batch's targets in one direction, or in both, from a single encoding of each side."""
+        pairs, first = len(batch.queries), directions[0]
+        ids = torch.cat([batch[first], batch[1 - first]])
+        rows = torch.arange(len(directions) * pairs, device=ids.device)
+        contexts, targets = ids[: len(rows)], ids.roll(pairs, 0)[: len(rows)]
+        read = ids if self.latent.size else contexts  # only a posterior reads the targets
+        encoded = self.encode(torch.cat([read, _silence(ids)]))
         # Hiding some contexts teaches p(x) beside p(x | c); `Generator.information` needs both.
-        informed = torch.rand(rows.shape, device=rows.device) >= self.settings.context_dropout * self.training
-        encoded = self.encode(ids)
-        context = encoded.select(torch.where(informed, rows, 2 * pairs))
-        summary = self.summarise(context, rows // pairs)
-        posterior = self.latent.posterior(encoded.summary[others], summary)
+        hidden = torch.rand(rows.shape, device=rows.device) < self.settings.context_dropout * self.training
+        context = encoded.select(rows.masked_fill(hidden, len(read)))
+        summary = self.summarise(context, (first + rows // pairs) % 2)
+        posterior = self.latent.posterior(encoded.summary[(rows + pairs) % len(read)], summary)
         condition = _condition(posterior.draw(), summary)
-        targets = ids[others]
         packing, states, features = self.follow(targets, condition, context)
         loss = summed_loss(features, self.output, packing.pack(targets))
-        kl = posterior.kl_from(self.latent.prior(summary))
-        return Reconstruction(ids[rows], targets, condition, states, packing, loss, kl)
+        return Reconstruction(
+            contexts, targets, condition, states, packing, loss, self.latent.kl(posterior, summary)
+        )
 
     def surprise(self, targets: Tensor, context: Encoded, direction: int) -> Tensor:
         """-log p(x | z, c) with z at the prior's mean, [B]."""
@@ -134,10 +138,11 @@ class Generator(nn.Module):
     def _network(self, direction: int) -> Network:
         return self.networks[direction % len(self.networks)]
 
-    def reconstruct(self, batch: Batch) -> list[Reconstruction]:
-        """Rebuild each side of each pair from the other; one result for each network."""
-        rows = torch.arange(2 * len(batch.queries), device=batch.queries.device).chunk(len(self.networks))
-        return [network.reconstruct(batch, own) for network, own in zip(self.networks, rows, strict=True)]
+    def reconstruct(self, batch: Batch, directions: Sequence[int]) -> list[Reconstruction]:
+        """One result for each network at work."""
+        if len(self.networks) == 1:
+            return [self.networks[0].reconstruct(batch, directions)]
+        return [self.networks[direction].reconstruct(batch, [direction]) for direction in directions]
 
     def prompt(
         self, direction: int, contexts: Tensor, examples: Tensor | None, rng: torch.Generator
@@ -153,12 +158,16 @@ class Generator(nn.Module):
         state, hint = network.decoder.begin(_condition(latent.draw(rng), summary))
         return Prompt(network.step, (state,), (hint, context.memory, context.mask))
 
+    def surprise(self, direction: int, contexts: Tensor, targets: Tensor) -> Tensor:
+        """-log p(x | c) in nats, [B]. It is exact where there is no latent."""
+        network = self._network(direction)
+        return network.surprise(targets, network.encode(contexts), direction)
+
     def information(self, direction: int, contexts: Tensor, targets: Tensor) -> Tensor:
         """log p(x | c) - log p(x): how many nats likelier each target is for its context, [B]."""
         network = self._network(direction)
         nothing = network.encode(_silence(contexts)[:, :1]).select(contexts.new_zeros(len(contexts)))
-        surprise = partial(network.surprise, targets, direction=direction)
-        return surprise(nothing) - surprise(network.encode(contexts))
+        return network.surprise(targets, nothing, direction) - self.surprise(direction, contexts, targets)
 
 
 def initialise(module: nn.Module, settings: NetworkSettings) -> None:

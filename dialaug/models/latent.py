@@ -1,5 +1,10 @@
-"""The Gaussian latent of Li et al., equations 1 to 3. Shapes: B rows, C summary width, Z latent size."""
+"""Where a generator's z comes from. Shapes: B rows, C summary width, Z latent size.
 
+Each kind gives a posterior, from the summaries of a target and its context, and a prior, from the
+context alone.
+"""
+
+import math
 from typing import NamedTuple
 
 import torch
@@ -15,7 +20,7 @@ class Gaussian(NamedTuple):
     @classmethod
     def of(cls, both: Tensor) -> "Gaussian":
         """Split a layer's output [B, 2Z]. Always fp32: KL is a small difference of such numbers."""
-        mean, log_variance = both.float().chunk(2, 1)
+        mean, log_variance = both.float().tensor_split(2, 1)
         return cls(mean, log_variance.clamp(-20, 20))
 
     def draw(self, rng: torch.Generator | None = None) -> Tensor:
@@ -29,9 +34,43 @@ class Gaussian(NamedTuple):
         return 0.5 * (log_ratio.exp() + distance - 1 - log_ratio).sum(1)
 
 
-class GaussianLatent(nn.Module):
+class Latent(nn.Module):
+    """No latent, as in a plain seq2seq model: z has no dimensions."""
+
     def __init__(self, width: int, settings: NetworkSettings) -> None:
         super().__init__()
+        self.size = 0
+
+    def posterior(self, target: Tensor, context: Tensor) -> Gaussian:
+        return self.prior(context)
+
+    def prior(self, context: Tensor) -> Gaussian:
+        return Gaussian.of(context.new_zeros(len(context), 2 * self.size))
+
+    def kl(self, posterior: Gaussian, context: Tensor) -> Tensor:
+        """The term that ties the posterior to the prior, [B]."""
+        return posterior.mean.new_zeros(len(context))
+
+
+class NoisyLatent(Latent):
+    """Kurata et al.'s noising autoencoder: the encoded target plus noise, with nothing to tie it to a prior."""
+
+    def __init__(self, width: int, settings: NetworkSettings) -> None:
+        super().__init__(width, settings)
+        self.size, self._log_variance = settings.latent, 2 * math.log(settings.noise)
+        self.code = nn.Linear(width, self.size)
+
+    def posterior(self, target: Tensor, context: Tensor) -> Gaussian:
+        mean = self.code(target).float().tanh()  # bounded, or the code would outgrow the noise
+        return Gaussian(mean, torch.full_like(mean, self._log_variance))
+
+
+class GaussianLatent(Latent):
+    """Li et al.'s, equations 1 to 3."""
+
+    def __init__(self, width: int, settings: NetworkSettings) -> None:
+        super().__init__(width, settings)
+        self.size = settings.latent
         self.recognition_network = nn.Linear(2 * width, 2 * settings.latent)
         self.prior_network = nn.Sequential(
             nn.Linear(width, settings.prior_hidden),
@@ -46,3 +85,9 @@ class GaussianLatent(nn.Module):
     def prior(self, context: Tensor) -> Gaussian:
         """p(z | c), equation 3."""
         return Gaussian.of(self.prior_network(context))
+
+    def kl(self, posterior: Gaussian, context: Tensor) -> Tensor:
+        return posterior.kl_from(self.prior(context))
+
+
+LATENTS = {"gaussian": GaussianLatent, "noise": NoisyLatent, "none": Latent}

@@ -3,7 +3,7 @@
 Losses are in nats for each utterance. Shapes: B rows, T tokens, N real tokens, V vocabulary.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from dialaug.models.discriminator import Discriminator
-from dialaug.models.generator import Generator, Network, Reconstruction
+from dialaug.models.generator import BOTH, Generator, Network, Reconstruction
 from dialaug.settings import LossSettings, NetworkSettings
 from dialaug.text.batches import Batch
 from dialaug.text.vocabulary import PAD
@@ -52,9 +52,15 @@ def discriminator_loss(real: Tensor, *false: Tensor) -> Tensor:
 class Objective(nn.Module):
     """The generator, with the modules that exist only to train it."""
 
-    def __init__(self, vocab_size: int, network: NetworkSettings, settings: LossSettings) -> None:
+    def __init__(
+        self,
+        vocab_size: int,
+        network: NetworkSettings,
+        settings: LossSettings,
+        directions: Sequence[int] = BOTH,
+    ) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self._directions = settings, directions
         self.generator = Generator(vocab_size, network)
         networks = self.generator.networks
         self.bags = nn.ModuleList(
@@ -72,13 +78,13 @@ class Objective(nn.Module):
 
     def validation_sums(self, batch: Batch) -> Tensor:
         """[reconstruction, KL, tokens, utterances], summed so that workers can add them up."""
-        results = self.generator.reconstruct(batch)
+        results = self.generator.reconstruct(batch, self._directions)
         sums = [[r.loss, r.kl.sum(), r.packing.lengths.sum(), r.kl.new_tensor(len(r.kl))] for r in results]
         return torch.stack([torch.stack(row) for row in sums]).sum(0)
 
     def _generator_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
         """Minus equation 7."""
-        notes["results"] = results = self.generator.reconstruct(batch)
+        notes["results"] = results = self.generator.reconstruct(batch, self._directions)
         each = []
         for index, (network, result) in enumerate(zip(self.generator.networks, results, strict=True)):
             terms = {"reconstruction": result.loss / len(result.kl), "kl": result.kl.mean()}
@@ -101,21 +107,15 @@ class Objective(nn.Module):
         ):
             judge = _Judge(discriminator, network, result)
             real = judge.real(result.targets)
-            false = {"generated": judge.generated(result.states.detach())}
+            false = [judge.generated(result.states.detach())]
+            terms = {"discriminator_accuracy": torch.cat([real > 0, false[0] < 0]).float().mean()}
             if self.settings.mismatched:
                 # Each context gets its neighbour's target, from among the rows of its own direction.
                 others = result.targets.unflatten(0, (-1, len(batch.queries))).roll(1, 1).flatten(0, 1)
-                false["mismatched"] = judge.real(others)
-            right = {kind: (logits < 0).float().mean() for kind, logits in false.items()}
-            on_real = (real > 0).float().mean()
-            each.append(
-                {
-                    f"discriminator_accuracy_{kind}": share
-                    for kind, share in (right | {"real": on_real}).items()
-                }
-                | {"discriminator_accuracy": (on_real + sum(right.values()) / len(right)) / 2}
-                | {"discriminator_loss": discriminator_loss(real, *false.values())}
-            )
+                false.append(judge.real(others))
+                # Above a half only if the discriminator reads. A tie counts as half right.
+                terms["discriminator_ranking"] = ((real - false[1]).sign().mean() + 1) / 2
+            each.append(terms | {"discriminator_loss": discriminator_loss(real, *false)})
         return _averaged(each, "discriminator_loss")
 
 

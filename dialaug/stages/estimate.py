@@ -50,7 +50,7 @@ def estimate(
             trainer = Trainer(objective, recipe.train, recipe.seed, compute)
             batches = tokens.epoch(recipe.train.batch, np.random.default_rng(0))
             typical = batches[tokens.lengths[batches].sum((1, 2)).argsort()[len(batches) * 3 // 5]]
-            step = _timed(partial(trainer.step, tokens, typical, 0, 1))
+            step = _timed(partial(trainer.step, tokens, typical, 0))
             training = step * total_steps(pairs, recipe.train) / min(workers, recipe.train.parts)
 
     # An untrained generator does not know when to stop, so it is stopped at the mean length.

@@ -46,10 +46,10 @@ def summarise(
         "relevance_filter": read_json(work.calibration) if recipe.distil.relevance else None,
         "seconds": {stage: round(spent, 1) for stage, spent in seconds.items()},
     }
-    return summary | {"warnings": warnings(summary, dropped)}
+    return summary | {"warnings": warnings(summary, dropped, recipe.network.latent_kind == "gaussian")}
 
 
-def warnings(summary: dict[str, Any], dropped: Counter[str]) -> list[str]:
+def warnings(summary: dict[str, Any], dropped: Counter[str], has_kl: bool = True) -> list[str]:
     found = []
     if summary["shortfall"] > 0.05 * summary["requested"]:
         causes = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common(3))
@@ -62,7 +62,7 @@ def warnings(summary: dict[str, Any], dropped: Counter[str]) -> list[str]:
             f"{summary['real']:,} training pairs are too few to learn a language from, "
             "so expect broken sentences. Read the generated pairs before you use them."
         )
-    if (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
+    if has_kl and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
         found.append(
             f"KL is near zero ({kl:.3f} nats): the latent has collapsed and adds no variety. "
             "Raise loss.free_nats or network.word_dropout."

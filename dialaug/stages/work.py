@@ -15,7 +15,7 @@ class Work:
         self.real_keys = folder / "real_keys.npy"
         self.held_out_keys = folder / "held_out_keys.npy"
         self.checkpoint = folder / "checkpoint.safetensors"
-        self.ray_train = folder / "ray"
+        self.ray = folder / "ray"
         self.calibration = folder / "calibration.json"
         self.rounds = Rounds(folder / "rounds", self.real_keys)
         self.beacons = folder / "beacons"

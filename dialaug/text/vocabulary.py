@@ -54,7 +54,7 @@ class Vocabulary:
             texts, trainers.WordLevelTrainer(vocab_size=settings.vocab_size, show_progress=False)
         )
         ranks = counter.get_vocab()
-        pieces = dict.fromkeys([*alphabet, *sorted(ranks, key=ranks.get)])
+        pieces = dict.fromkeys([*alphabet, *sorted(ranks, key=ranks.__getitem__)])
         # With no merges, a listed word is one token and any other word is spelt in bytes.
         words = models.BPE({piece: i for i, piece in enumerate(pieces)}, [], ignore_merges=True)
         return cls(_around(words, settings))

@@ -69,7 +69,7 @@ class Trainer:
                 order = train.epoch(
                     settings.batch, np.random.default_rng(derive_seed(self._seed, _ORDER, epoch))
                 )
-            self.step(train, order[place], standing.step, steps)
+            self.step(train, order[place], standing.step)
             standing.step += 1
             if standing.step % settings.check_steps == 0 or standing.step == steps:
                 self._check(valid, standing, standing.step - checked)
@@ -81,7 +81,7 @@ class Trainer:
             weights.bind(weights.best)
         return standing
 
-    def step(self, pairs: TokenPairs, rows: np.ndarray, step: int, steps: int) -> None:
+    def step(self, pairs: TokenPairs, rows: np.ndarray, step: int) -> None:
         """Update each phase once, on the given rows."""
         settings = self._settings
         parts = range(self._rank, settings.parts, self._workers)

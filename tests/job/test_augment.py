@@ -1,0 +1,353 @@
+"""The whole job through the Python function. These tests share one Ray."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from collections import Counter
+from functools import partial
+
+import pyarrow as pa
+import pytest
+import ray.data
+import torch
+import yaml
+from mlflow import MlflowClient
+from safetensors.torch import load_file, save_file
+from toys import contents, rows, toy_pairs
+
+import dialaug
+from dialaug import DialaugError, InputError
+from dialaug.cli import main
+from dialaug.cluster.data import map_shards
+from dialaug.cluster.session import connected
+from dialaug.cluster.train import on_every_rank
+from dialaug.corpus.intake import take_in
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.recipe import Facts, checked, resolve
+from dialaug.stages.prepare import SplitCorpus, prepare
+from dialaug.stages.train import new_objective, train
+from dialaug.text.words import Words, pair_keys
+
+PAIRS = toy_pairs(300)
+AWKWARD = [
+    ("Is v2.4.1 out?", "Yes, since 9:30."),
+    ("I don't live in the U.K.", "=SUM(A1) <pad> [red]\x1b[2J"),
+    ("你吃饭了吗？", "还没有呢。"),
+    ("word " * 4999 + "end", "That was long."),
+]
+TRAIN = AWKWARD + PAIRS[:236]
+BAD = [("", "no query"), ("no response", "   "), ("a null", None)]
+HELD_OUT = {"valid": PAIRS[236:270], "test": [*PAIRS[270:], TRAIN[10]]}
+OPTIONS = {"n": 3, "size": "tiny", "seed": 7, **HELD_OUT}
+SETTINGS = {"generate.shard_pairs": 80, "train.epochs": 15}
+DATA = "augmented", "rejected", "valid", "test"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with connected(3) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("input") / "pairs.jsonl"
+    records = [{"query": q, "response": r, "code": f"{i:03}"} for i, (q, r) in enumerate(TRAIN + BAD)]
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture(scope="module")
+def augment(cluster, corpus):
+    def augment(output, settings=None, source=corpus, **options):
+        return dialaug.augment(
+            source, output, settings=SETTINGS | (settings or {}), **({"workers": 2} | OPTIONS | options)
+        )
+
+    return augment
+
+
+@pytest.fixture(scope="module")
+def run(augment, corpus, tmp_path_factory):
+    before = contents(corpus.parent)
+    run = tmp_path_factory.mktemp("runs") / "first"
+    assert augment(run) == json.loads((run / "summary.json").read_text())
+    assert contents(corpus.parent) == before
+    return run
+
+
+@pytest.fixture(scope="module")
+def summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def generated(run):
+    return [row for row in rows(run / "augmented") if row["origin"] == "generated"]
+
+
+def pairs_of(table):
+    return [(row["query"], row["response"]) for row in table]
+
+
+def test_the_folder_holds_what_the_manual_says(run):
+    names = {path.name for path in run.iterdir()} - {".lock"}
+    assert names == {*DATA, "generator", "config.yaml", "manifest.json", "summary.json"}
+    assert yaml.safe_load((run / "config.yaml").read_text())["train"]["epochs"] == 15
+    assert rows(run / "valid")[0].keys() == rows(run / "augmented")[0].keys()
+
+
+def test_real_pairs_come_out_once_unchanged_and_last(run):
+    assert pairs_of(rows(run / "augmented")[-len(TRAIN) :]) == TRAIN
+    assert len(rows(run / "augmented")) == len(TRAIN) + len(generated(run))
+    assert {split: pairs_of(rows(run / split)) for split in HELD_OUT} == HELD_OUT
+
+
+def test_no_row_vanishes(run, summary):
+    rejected = rows(run / "rejected")
+    assert (summary["real"], summary["requested"]) == (240, 720)
+    assert summary["generated"] == len(generated(run)) == 720 - summary["shortfall"] > 600
+    assert summary["rejected"] == Counter(row["reason"] for row in rejected)
+    assert summary["candidates"] == summary["generated"] + len(rejected) - len(BAD)
+    assert [row["line"] for row in rejected if row["file"]] == [241, 242, 243]
+    assert summary["input"]["truncated"] >= 1
+    assert summary["held_out_in_training"] == {"valid": 0, "test": 1}
+    assert summary["seconds"].keys() == {"prepare", "train", "generate", "write"}
+
+
+def test_each_new_row_traces_to_its_source_and_inherits_its_columns(run, summary):
+    new = generated(run)
+    assert all(row["code"] == f"{row['source_id']:03}" for row in new)
+    assert max(Counter(row["source_id"] for row in new).values()) == 3
+    assert min(row["relevance"] for row in new) >= summary["relevance_filter"]["threshold"] - 1e-6
+
+
+def test_no_row_repeats_another_or_a_held_out_pair_across_shards(run):
+    everything = pairs_of(generated(run)) + TRAIN + PAIRS[236:]
+    keys = pair_keys(*(Words.of(side) for side in zip(*everything, strict=True)))
+    assert len(set(keys.tolist())) == len(everything)
+    lost = [
+        row for row in rows(run / "rejected") if row["reason"] == "repeat" and row["relevance"] is not None
+    ]
+    assert lost, "the corpus must be narrow enough for shards to collide"
+
+
+def test_mlflow_has_the_settings_curves_counts_and_timings(summary):
+    client = MlflowClient()
+    logged = client.get_run(summary["mlflow_run_id"])
+    assert logged.info.status == "FINISHED"
+    assert (logged.data.params["seed"], logged.data.params["loss.adversary_weight"]) == ("7", "0.1")
+    assert logged.data.metrics["generated"] == summary["generated"]
+    assert logged.data.metrics["rejected.repeat"] == summary["rejected"]["repeat"]
+    assert logged.data.metrics["seconds.train"] == summary["seconds"]["train"]
+    for name in (
+        "reconstruction",
+        "kl",
+        "adversarial",
+        "discriminator_loss",
+        "discriminator_accuracy",
+        "valid_loss",
+    ):
+        assert [point.step for point in client.get_metric_history(logged.info.run_id, name)] == [
+            25,
+            50,
+            75,
+            100,
+            120,
+        ]
+
+
+def test_running_again_changes_nothing(augment, run, summary, corpus, tmp_path):
+    def state():
+        return contents(run), [path.stat().st_mtime_ns for path in sorted(run.rglob("*"))]
+
+    before = state()
+    assert augment(run, workers=1, scheme="n-n", source=shutil.copy(corpus, tmp_path)) == summary
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 8}, "seed=7 (now 8)"),
+        ({"n": 4}, "with n=3 (now 4)."),
+        ({"settings": {"distil.jaccard": 0.5}}, "distil.jaccard=0.8 (now 0.5)"),
+        ({"source": TRAIN[:-1]}, "from other pairs"),
+        ({"test": PAIRS[270:]}, "from other pairs"),
+    ],
+)
+def test_a_command_that_would_give_other_rows_is_refused(augment, run, change, message):
+    before = contents(run)
+    with pytest.raises(InputError, match=re.escape(message)):
+        augment(run, **change)
+    assert contents(run) == before
+
+
+def test_the_same_seed_gives_the_same_bytes_when_one_worker_trains(augment, run, tmp_path):
+    augment(tmp_path, workers=1)
+    assert contents(tmp_path, *DATA) == contents(run, *DATA)
+    assert (tmp_path / "generator/model.safetensors").read_bytes() == (
+        run / "generator/model.safetensors"
+    ).read_bytes()
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_one_generator_gives_the_same_bytes_with_any_number_of_workers(augment, run, tmp_path, workers):
+    augment(tmp_path, generator=run, workers=workers)
+    assert contents(tmp_path, *DATA, "generator") == contents(run, *DATA, "generator")
+
+
+def test_another_seed_gives_other_rows(augment, run, tmp_path):
+    augment(tmp_path, generator=run / "generator", seed=8)
+    assert len(set(pairs_of(generated(tmp_path))) & set(pairs_of(generated(run)))) < 360
+
+
+@pytest.mark.parametrize(
+    ("scheme", "method", "latent"),
+    [("1-n", "beam", "prior"), ("n-1", "sample", "posterior"), ("n-n", "beam", "posterior")],
+)
+def test_schemes_keep_their_real_side_and_context_follows_the_real_query(
+    augment, run, tmp_path, scheme, method, latent
+):
+    dialogues = [["Hello.", "Hi there.", *pair] for pair in PAIRS[:20]]
+    settings = {"decode.method": method, "decode.latent": latent, "distil.relevance": 0}
+    augment(tmp_path, settings, dialogues, generator=run, scheme=scheme, n=2)
+    real = {row["source_id"]: row for row in rows(tmp_path / "augmented") if row["origin"] == "real"}
+    new = [(row, real[row["source_id"]]) for row in generated(tmp_path)]
+    assert len(new) >= 5
+    assert {row["query"] == source["query"] for row, source in new} == {scheme == "1-n"}
+    assert {row["response"] == source["response"] for row, source in new} == {scheme == "n-1"}
+    assert all(row["context"] == (source["context"] if scheme == "1-n" else []) for row, source in new)
+
+
+def test_pairs_a_table_and_a_ray_dataset_give_the_same_run(augment, run, tmp_path):
+    table = pa.table(list(zip(*PAIRS[:30], strict=True)), names=["query", "response"])
+    for name, source in {"list": PAIRS[:30], "table": table, "dataset": ray.data.from_arrow(table)}.items():
+        augment(tmp_path / name, source=source, generator=run, n=1)
+        assert contents(tmp_path / name, *DATA) == contents(tmp_path / "list", *DATA)
+
+
+def test_a_reused_generators_training_pairs_count_as_overlap(augment, run, tmp_path):
+    found = augment(tmp_path, source=PAIRS[:20], test=PAIRS[100:105], generator=run, n=1)
+    assert found["held_out_in_training"]["test"] == 5
+
+
+def test_a_reused_generator_cannot_be_given_other_settings(augment, run, tmp_path):
+    with pytest.raises(InputError, match=r"network\.latent cannot be 3: .* was trained with 8"):
+        augment(tmp_path, {"network.latent": 3}, generator=run)
+
+
+def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(augment, tmp_path):
+    pairs = [
+        (f"Is {word} in?", f"{word} is")
+        for word in (f"{a}{b}o" for a in "bcdfghjklm" for b in "abcdefghijklmnopqrst")
+    ]
+    settings = {
+        "text.vocab_size": 50,
+        "text.max_tokens": 4,
+        "train.epochs": 4,
+        "loss.free_nats": 0,
+        "loss.anneal_steps": 0,
+    }
+    found = augment(tmp_path, settings, pairs, valid=None, test=None, scheme="1-n", model="cvae", workers=1)
+    candidates = [row["response"] for row in generated(tmp_path) + rows(tmp_path / "rejected")]
+    assert found["generated"] and not re.search(r"(?i)<(unk|pad|/?s)>", " ".join(candidates))
+    assert not any("\ufffd" in row["response"] for row in generated(tmp_path))
+    assert found["rejected"]["cut_off"] > 0
+    assert found["generated"] + found["shortfall"] == found["requested"] == 540
+
+
+def test_a_dead_mlflow_server_does_not_cost_the_run(augment, run, tmp_path, monkeypatch, capsys):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{unheard.getsockname()[1]}")
+        found = augment(tmp_path, source=PAIRS[:20], generator=run, n=1, progress=True)
+    assert found["generated"] and found["mlflow_run_id"] is None
+    printed = capsys.readouterr().err
+    assert printed.count("MLflow cannot be reached") == 1
+    assert "secret" not in printed and not any(b"secret" in data for data in contents(tmp_path).values())
+
+
+def test_a_second_job_on_one_folder_is_refused(augment, tmp_path):
+    with RunFolder(tmp_path).claimed(), pytest.raises(InputError, match="another job is writing"):
+        augment(tmp_path)
+
+
+def test_more_workers_than_the_cluster_has_is_an_error_and_not_a_wait(augment, tmp_path):
+    with pytest.raises(InputError, match="--workers 4 is more than the Ray cluster can run"):
+        augment(tmp_path / "run", workers=4)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_command_ends_with_examples_counts_and_the_next_step(run, corpus, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "few.json").write_text(json.dumps([AWKWARD[1], *PAIRS[:3]]))
+    held_out = ["--valid", str(run / "valid"), "--test", str(run / "test")]
+    with pytest.raises(SystemExit, match="0"):
+        main(["augment", "few.json", "-o", "my run", "-n", "2", "--generator", str(run), *held_out])
+    printed = capsys.readouterr().out
+    assert r"=SUM(A1) <pad> [red]\x1b[2J" in printed and "\x1b" not in printed
+    assert re.search(r"Generated +8 of 8 requested", printed)
+    assert "Next: dialaug " in printed and " 'my run'" in printed
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "tsv", "openai", "sharegpt", "parallel"])
+def test_every_export_reads_back_as_the_runs_rows(run, tmp_path, format):
+    ending = {"openai": "jsonl", "sharegpt": "json"}.get(format, format)
+    files = dialaug.export(run, tmp_path / f"out.{ending}", format=format)["files"]
+    read = take_in(files[0], resolve({}, Facts()).input, tmp_path).batches()
+    assert pairs_of(row for table in read for row in table.to_pylist()) == pairs_of(rows(run / "augmented"))
+
+
+def test_the_generator_loads_and_writes_without_ray_mlflow_or_pickle(run):
+    program = f"""
+import pathlib, pickle, sys
+sys.modules.update(dict.fromkeys(["ray", "mlflow", "nltk", "pydantic", "boto3"]))
+import dialaug.stages.generate, dialaug.stages.train
+from dialaug import hardware, settings
+from dialaug.augmentation.author import NeuralAuthor
+from dialaug.models.stored import StoredGenerator
+pickle.load = pickle.loads = pickle.Unpickler = None
+stored = StoredGenerator.load(pathlib.Path({str(run / "generator")!r}))
+author = NeuralAuthor(stored, settings.DecodeSettings(method="beam"), hardware.claim(False, "fp32", 1))
+print(author.write(0, ["Do you like tea today?"], [], 0).texts[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip().endswith(".")
+
+
+def test_two_train_workers_end_with_identical_weights(cluster, tmp_path):
+    recipe = resolve(checked({"size": "tiny", "train.epochs": 3, "train.weight_decay": 0}), Facts(270))
+    corpus = SplitCorpus.of(take_in(PAIRS, recipe.input, tmp_path), recipe)
+    vocabulary, run = corpus.learn_vocabulary(recipe.text), RunFolder(tmp_path / "run")
+    prepare(corpus, vocabulary, None, recipe, run)
+
+    def work(rank):
+        assert torch.distributed.get_world_size() == 2
+        weights = {
+            name: value.clone() for name, value in train(run, recipe, False, rank).state_dict().items()
+        }
+        save_file(weights, tmp_path / f"{rank}-{os.getpid()}.weights")
+
+    on_every_rank(work, 2, 1, cluster, tmp_path / "ray")
+    first, second = map(load_file, sorted(tmp_path.glob("*.weights")))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    untrained = new_objective(vocabulary, recipe).state_dict()
+    moved = {name.split(".")[0] for name in first if not torch.equal(first[name], untrained[name])}
+    assert moved == {"generator", "discriminators"}
+
+
+def test_a_shard_whose_worker_dies_is_retried_but_not_for_ever(cluster, tmp_path):
+    def work(deaths, shard):
+        marks = tmp_path / f"{deaths}-{shard}"
+        marks.mkdir(exist_ok=True)
+        if shard == 1 and len(list(marks.iterdir())) < deaths:
+            (marks / str(os.getpid())).touch()
+            os._exit(1)
+        return shard * 10
+
+    assert sorted(map_shards(partial(work, 1), [0, 1, 2], cluster, tmp_path)) == [(0, 0), (1, 10), (2, 20)]
+    with pytest.raises(DialaugError, match="shard 1 lost its worker 3 times"):
+        list(map_shards(partial(work, 99), [1], cluster, tmp_path))

@@ -1,0 +1,84 @@
+"""What the command does without starting Ray."""
+
+import json
+import re
+
+import pytest
+from toys import contents, toy_pairs, write_jsonl
+
+from dialaug.cli import main
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    (tmp_path / "data").mkdir()
+    write_jsonl(tmp_path / "data" / "pairs.jsonl", [*toy_pairs(100), ("", "no query")])
+    write_jsonl(tmp_path / "two.jsonl", toy_pairs(2))
+    (tmp_path / "broken.jsonl").write_text('{"query": "a", "response": "b"}\n{"query": \n')
+    (tmp_path / "bad.yaml").write_text("train:\n  epoch: 3\n")
+    (tmp_path / "good.yaml").write_text("n: 4\nseed: 5\ndistil:\n  jaccard: 0.5\n")
+
+    def command(line):
+        before = contents(tmp_path), set(tmp_path.iterdir())
+        with pytest.raises(SystemExit) as ending:
+            main(line.split())
+        assert (contents(tmp_path), set(tmp_path.iterdir())) == before
+        return ending.value.code, *capsys.readouterr()
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("augment missing.csv -o run", "missing.csv"),
+        ("augment broken.jsonl -o run", "broken.jsonl.*line 2"),
+        ("augment two.jsonl -o run", "too few different pairs"),
+        ("augment data -o run --valid missing.csv", "missing.csv"),
+        ("augment data -o run --query-column nope", "nope"),
+        ("augment data -o run -n 0", "n must be"),
+        ("augment data -o run --size huge", "size must be one of auto, tiny, paper"),
+        ("augment data -o run --workers 0", "--workers must be"),
+        ("augment data -o run --workers 99999", "--workers 99999 is more than"),
+        ("augment data -o run --set jaccard", "--set takes KEY=VALUE"),
+        ("augment data -o run --set distil.jaccard=2", "distil.jaccard must be"),
+        ("augment data -o run --config bad.yaml", "bad.yaml: unknown setting 'train.epoch'"),
+        ("augment data -o run --config missing.yaml", "missing.yaml cannot be read"),
+        ("augment data -o run --generator data", "neither a trained run nor its generator folder"),
+        ("augment two.jsonl -o data", "is not a dialaug run"),
+        ("augment data -o two.jsonl", "cannot be used as the run folder"),
+        ("augment data -o data/run", "inside the input"),
+        ("augment data -o s3://bucket/run", "URLs such as s3:// are not supported"),
+        ("augment data -o runtime_resources/working_dir_files/pkg/run", "deleted with the Ray job"),
+        ("inspect broken.jsonl", "broken.jsonl.*line 2"),
+        ("export data -o out.jsonl", "data"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message_and_writes_nothing(command, line, message):
+    status, out, err = command(line)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert re.match(f"dialaug: .*{message}", err)
+
+
+def test_a_dry_run_gives_the_recipe_counts_time_and_space(command):
+    status, out, _ = command("augment data -o run --size tiny --dry-run")
+    assert status == 0
+    assert "90 training, 5 validation and 5 test pairs" in out and "900 new pairs" in out
+    assert "adversary_weight=0.1" in out
+    assert re.search(r"time on this machine: \d+[sm]", out) and re.search(r"disk space: \d+ MB", out)
+
+
+def test_flags_win_over_set_and_set_over_the_config_file(command):
+    line = "augment data -o run --size tiny --dry-run --json --config good.yaml --set n=6 --set seed=6 -n 7"
+    recipe = json.loads(command(line)[1])["recipe"]
+    assert (recipe["n"], recipe["seed"], recipe["distil"]["jaccard"]) == (7, 6, 0.5)
+
+
+def test_inspect_tells_people_and_programs(command):
+    assert re.search(
+        r"Pairs +100\n.*pairs.jsonl, line 101: empty_query", command("inspect data")[1], re.DOTALL
+    )
+    found = json.loads(command("inspect data --json")[1])
+    assert (found["pairs"], found["first_pair"]) == (100, list(toy_pairs(1)[0]))

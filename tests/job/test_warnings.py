@@ -1,0 +1,34 @@
+from collections import Counter
+
+import pytest
+
+from dialaug.stages.summary import warnings
+
+HEALTHY = {
+    "real": 10_000,
+    "requested": 100_000,
+    "shortfall": 100,
+    "valid": 500,
+    "held_out_in_training": {"valid": 20},
+    "training": {"valid_kl": 2.0},
+    "relevance_filter": {"real_rejected": 0.3, "mismatched_rejected": 0.8},
+}
+
+
+def test_a_healthy_run_has_no_warning():
+    assert warnings(HEALTHY, Counter(repeat=5)) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"training": {"valid_kl": 0.01}}, "KL is near zero"),
+        ({"shortfall": 6_000}, "fell to: repeat (9), looping (2)"),
+        ({"real": 200}, "too few"),
+        ({"relevance_filter": {"real_rejected": 0.78, "mismatched_rejected": 0.8}}, "hardly tell"),
+        ({"held_out_in_training": {"valid": 500}}, "not a held-out one"),
+    ],
+)
+def test_each_trouble_has_its_warning(change, words):
+    (warning,) = warnings(HEALTHY | change, Counter(looping=2, repeat=9))
+    assert words in warning
