@@ -113,6 +113,7 @@ def resolve(request: Flat, facts: Facts) -> Recipe:
 
 
 def _auto(facts: Facts) -> Flat:
+    scarcity = 10_000 / facts.pairs  # the defaults were measured at 10,000 pairs
     # Width costs little on a GPU, but only a large corpus can fill it.
     width = 512 if facts.gpus and facts.pairs >= 100_000 else 256
     return {
@@ -122,7 +123,9 @@ def _auto(facts: Facts) -> Flat:
         "network.encoder_hidden": width // 2,
         "network.hidden": width,
         "train.batch": min(128 * max(1, facts.gpus), max(16, facts.pairs // 32 // 2 * 2)),
-        "train.epochs": min(100, max(3, round(25 * (10_000 / facts.pairs) ** 0.4))),
+        "train.epochs": min(100, max(3, round(18 * scarcity**0.5))),
+        "train.weight_decay": round(min(0.5, max(0.02, 0.5 * scarcity)), 3),
+        "network.dropout": round(min(0.3, max(0.1, 0.3 * scarcity**0.3)), 2),
     }
 
 
@@ -143,6 +146,7 @@ def _paper(facts: Facts) -> Flat:
         "network.dropout": 0.0,
         "network.init_range": 0.08,
         "loss.mismatched": False,
+        "loss.bag_weight": 0.0,
         "train.batch": 64,
         "train.learning_rate": 0.001,
         "train.warmup_steps": 0,
@@ -171,11 +175,13 @@ def _tiny(facts: Facts) -> Flat:
         "train.epochs": math.ceil(200 / math.ceil(facts.pairs / 32)),
         "train.learning_rate": 0.01,
         "train.warmup_steps": 10,
+        "train.weight_decay": 0.1,
+        "decode.temperature": 0.9,
     }
 
 
 _NO_ADVERSARY = {"loss.adversary_weight": 0.0}
-_NO_KL = {"loss.free_nats": 0.0, "loss.anneal_steps": 0}
+_NO_KL = {"loss.free_nats": 0.0, "loss.anneal_steps": 0, "loss.bag_weight": 0.0}
 _NOISE = _NO_KL | {"network.latent_kind": "noise", "decode.latent": "posterior"}
 _MODELS: dict[str, Flat] = {
     "cvae-gan": {"network.latent_kind": "gaussian"},

@@ -42,7 +42,7 @@ class NetworkSettings:
     tied: bool = True
     shared: bool = True
     dropout: float = within(0.3, 0, 0.9)
-    word_dropout: float = within(0.1, 0, 0.9)
+    word_dropout: float = within(0.05, 0, 0.9)
     context_dropout: float = within(0.1, 0, 0.9)
     init_range: float | None = within(None, 1e-4, 1)
 
@@ -54,7 +54,7 @@ class LossSettings:
     channels: int = within(16, 1, 1_024)
     free_nats: float = within(2.0, 0, 1_000)
     anneal_steps: int = within(200, 0, 10**8)
-    bag_weight: float = within(0.0, 0, 100)
+    bag_weight: float = within(0.5, 0, 100)
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ class TrainSettings:
     batch: int = within(128, 2, 65_536)
     parts: int = within(2, 1, 1_024)
     threads: int = within(1, 1, 1_024)
-    learning_rate: float = within(0.003, 1e-7, 1)
+    learning_rate: float = within(0.005, 1e-7, 1)
     warmup_steps: int = within(50, 0, 10**8)
-    weight_decay: float = within(0.1, 0, 10)
+    weight_decay: float = within(0.5, 0, 10)
     clip: float = within(5.0, 1e-3, 1e6)
     average: float = within(0.99, 0, 0.99999)
     check_steps: int = within(100, 1, 10**8)
@@ -76,8 +76,9 @@ class TrainSettings:
 class DecodeSettings:
     method: Literal["sample", "beam"] = "sample"
     latent: Literal["prior", "posterior"] = "prior"
-    temperature: float = within(0.8, 0.05, 5)
+    temperature: float = within(0.6, 0.05, 5)
     min_p: float = within(0.05, 0, 1)
+    repetition: float = within(1.0, 0, 100)
     beam: int = within(5, 1, 64)
     batch: int = within(1_024, 1, 10**6)
 
@@ -93,6 +94,7 @@ class GenerateSettings:
 @dataclass(frozen=True)
 class DistilSettings:
     jaccard: float = within(0.8, 0, 1)
+    echo: float = within(0.6, 0, 1)
     relevance: float = within(0.8, 0, 0.999)
     looping: bool = True
     private: bool = True

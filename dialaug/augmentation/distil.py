@@ -72,6 +72,8 @@ class Distiller:
         reject("repeat", contains(self._screens.corpus_keys, keys) | contains(self._kept_keys, keys))
         for side in written:
             reject("similar", self._siblings[side].similarity(words[side], sources) > self._settings.jaccard)
+        # The relevance score is highest of all for a response that only says its query again.
+        reject("echo", Siblings(words[0]).similarity(words[1], np.arange(len(sources))) > self._settings.echo)
         scores = np.full(len(sources), np.nan, np.float32)
         if self._screens.least_relevance is not None:  # last, as it is the only costly filter
             scores[kept] = self._relevance(*np.array(sides, object)[:, kept].tolist())

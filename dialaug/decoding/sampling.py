@@ -40,6 +40,8 @@ def sample(prompt: Prompt, max_tokens: int, settings: DecodeSettings, rng: torch
     for place in range(max_tokens + 1):
         logits, state = step(tokens, state, fixed)
         logits[:, :END] = -torch.inf  # PAD and START
+        # A low temperature feeds repetition, most of all in a model that has read little.
+        logits[torch.arange(len(rows), device=rows.device)[:, None], written[rows, :place]] -= settings.repetition
         # Weights relative to the likeliest token, which has 1; `min_p` cuts the tail without a sort.
         weights = logits.sub_(logits.amax(1, keepdim=True)).div_(settings.temperature).exp_()
         tokens = draw(torch.threshold_(weights, min(settings.min_p, 0.99), 0), rng)
