@@ -1,13 +1,16 @@
-"""The commands as Python functions. Each imports what it needs when called, so `import dialaug` is instant."""
+"""The commands as Python functions. Each imports what it needs when called, so importing is instant."""
 
 import os
 import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from dialaug.errors import InputError, require_count
 
 PathLike = str | os.PathLike[str]
 
@@ -53,15 +56,13 @@ def augment(
     started = time.monotonic()
     from dialaug.corpus.storage import read_versioned
     from dialaug.order import place_order
-    from dialaug.progress import Observer
     from dialaug.recipe import checked, read_config
-    from dialaug.terminal.bars import Bars
 
     flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
     request = read_config(Path(config)) if config is not None else {}
     request |= checked(settings or {}) | checked(_given(flags)) | checked({"input": _given(reading)})
     spool = tempfile.TemporaryDirectory(prefix="dialaug-")
-    with spool as folder, Bars() if progress else nullcontext(Observer()) as observer:
+    with spool as folder, _observer(progress) as observer:
         observer.begin("prepare")
         sources = {"corpus": corpus, "valid": valid, "test": test}
         order = place_order(sources, output, request, workers, generator, Path(folder))
@@ -86,9 +87,7 @@ def inspect(corpus: Any, **reading: Any) -> dict[str, Any]:
     return intake.inspect(corpus, Recipe.of(checked({"input": _given(reading)})).input)
 
 
-def export(
-    run: PathLike, output: PathLike, *, format: str | None = None, overwrite: bool = False
-) -> dict[str, Any]:
+def export(run: PathLike, output: PathLike, *, format: str | None = None, overwrite: bool = False) -> dict[str, Any]:
     """Write a finished run's corpus to a file, generated rows first. Returns the files and the counts.
 
     With no `format`, a file that ends in .csv or .tsv gets that format, and any other JSON lines.
@@ -98,9 +97,128 @@ def export(
 
     ending = Path(str(output).lower().removesuffix(".gz")).suffix[1:]
     format = format or (ending if ending in ("csv", "tsv") else "jsonl")
-    return asdict(
-        exports.export(local_path(run, "RUN"), format, local_path(output, "-o"), overwrite=overwrite)
-    )
+    return asdict(exports.export(local_path(run, "RUN"), format, local_path(output, "-o"), overwrite=overwrite))
+
+
+def evaluate(run: PathLike, *, seeds: int = 3, workers: int | None = None, progress: bool = False) -> dict[str, Any]:
+    """Train a model with and without a run's new rows, and say which is better. Returns verdict.json's content.
+
+    Calling again resumes, and more `seeds` add to those already trained.
+    """
+    require_count("--seeds", seeds, 100)
+    require_count("--workers", workers)
+    folder = _finished(run)
+    with _observer(progress) as observer:
+        observer.begin("prepare")
+        from dialaug import comparison
+
+        return comparison.evaluate(folder, seeds, workers, observer)
+
+
+def score(
+    hypotheses: PathLike | Sequence[str],
+    references: PathLike | Sequence[str],
+    *,
+    tokenizer: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> dict[str, Any]:
+    """BLEU-1 to 4 and Distinct-1 to 4, from 0 to 100, of two lists of texts or two files with a text a line."""
+    from dialaug.corpus.readers import ReadOptions
+    from dialaug.corpus.readers.files import read_lines
+    from dialaug.evaluation.text_metrics import text_scores
+
+    def lines(source: PathLike | Sequence[str]) -> list[str]:
+        if not isinstance(source, str | os.PathLike):
+            return list(source)
+        return [line.strip() for _, line in read_lines(Path(source), ReadOptions(encoding=encoding).encoding)]
+
+    ours, theirs = lines(hypotheses), lines(references)
+    # An empty line is an empty text, unless it comes after the last text of both files.
+    end = max((number for side in (ours, theirs) for number, line in enumerate(side, 1) if line), default=0)
+    ours, theirs = ours[:end], theirs[:end]
+    if len(ours) != len(theirs) or not theirs:
+        names = [s if isinstance(s, str | os.PathLike) else "a list" for s in (hypotheses, references)]
+        raise InputError(
+            f"{names[0]} has {len(ours):,} lines and {names[1]} has {len(theirs):,}. They must match line for line."
+        )
+    return text_scores(ours, theirs, tokenizer)
+
+
+def rate_quality(
+    runs: PathLike | Sequence[PathLike], output: PathLike, *, items: int = 200, seed: int = 0
+) -> dict[str, Any]:
+    """Make a blind page on which people rate the runs' generated pairs, `items` of each."""
+    from dialaug.studies import rating
+
+    require_count("--items", items, 10_000)
+    folders = [_finished(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    return rating.quality(folders, Path(output), items, seed)
+
+
+def rate_preference(
+    run: PathLike,
+    output: PathLike,
+    *,
+    arms: Sequence[str] = ("raw", "augmented"),
+    items: int = 200,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Make a blind page on which people choose between the replies of two of an evaluated run's students."""
+    from dialaug.studies import rating
+
+    require_count("--items", items, 10_000)
+    return rating.preference(_finished(run), arms, Path(output), items, seed)
+
+
+def rate_tally(study: PathLike, answers: Sequence[PathLike] = ()) -> dict[str, Any]:
+    """Sum up the answers to a rating study: those named, or else those in its folder."""
+    from dialaug.studies.tally import tally
+
+    return tally(Path(study), [Path(file) for file in answers])
+
+
+def reproduce(
+    study: str,
+    corpus: Any,
+    output: PathLike,
+    *,
+    max_pairs: int | Sequence[int] | None = None,
+    seeds: int = 1,
+    workers: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run `table3`, `distillation` or `curve` of Li et al. on a corpus, once for each size in `max_pairs`.
+
+    `options` go to `augment`: `n`, `size`, `valid`, `test`, `config` and the reading flags.
+    """
+    from dialaug.order import local_path
+    from dialaug.studies import reproduction
+
+    require_count("--seeds", seeds, 100)
+    require_count("--workers", workers)
+    sizes: Sequence[int | None] = sorted(set(max_pairs)) if isinstance(max_pairs, Sequence) else [max_pairs]
+    if study == "curve" and len(sizes) < 2:
+        raise InputError("the curve needs several sizes, such as --max-pairs 5000,20000,50000.")
+    one_run = partial(augment, corpus, workers=workers, progress=progress, **options)
+    folder = local_path(output, "-o").resolve()
+    return reproduction.reproduce(study, folder, sizes, seeds, workers, one_run, partial(_observer, progress))
+
+
+def _finished(run: PathLike) -> Any:
+    from dialaug.corpus.run_folder import RunFolder
+    from dialaug.order import local_path
+
+    folder = RunFolder(local_path(run, "RUN").resolve())
+    folder.read_summary()
+    return folder
+
+
+def _observer(progress: bool) -> AbstractContextManager[Any]:
+    from dialaug.progress import Observer
+    from dialaug.terminal.bars import Bars
+
+    return Bars() if progress else nullcontext(Observer())
 
 
 def _given(values: Mapping[str, Any]) -> dict[str, Any]:

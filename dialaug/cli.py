@@ -12,7 +12,7 @@ import typer
 
 import dialaug
 from dialaug.errors import DialaugError, InputError
-from dialaug.terminal import views
+from dialaug.terminal import scores, views
 
 app = typer.Typer(
     help="Train a generator on a small dialogue corpus, and write a corpus n times larger.",
@@ -21,11 +21,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+rate = typer.Typer(help="Blind rating studies with people.", no_args_is_help=True)
+app.add_typer(rate, name="rate")
 
-Corpus = Annotated[
-    list[str], typer.Argument(metavar="CORPUS...", help="Files, folders or globs of dialogues.")
-]
+Corpus = Annotated[list[str], typer.Argument(metavar="CORPUS...", help="Files, folders or globs of dialogues.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Fold = Annotated[int | None, typer.Option("-n", help="New pairs for each training pair.", show_default="10")]
+Size = Annotated[
+    str | None,
+    typer.Option(help="auto: fitted to the corpus. paper: Li et al.'s. tiny: for tests.", show_default="auto"),
+]
+Workers = Annotated[
+    int | None, typer.Option(help="The most workers at once.", show_default="one for each GPU, or core")
+]
+Valid = Annotated[str | None, typer.Option(metavar="FILE", help="Validation pairs, instead of a split.")]
+Test = Annotated[str | None, typer.Option(metavar="FILE", help="Test pairs, instead of a split.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
+Folder = Annotated[str, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
+Items = Annotated[int, typer.Option(help="How many to draw from each system.")]
+Seed = Annotated[int, typer.Option(help="The same seed draws the same items.")]
 
 _READING_FLAGS = {
     "layout": "The files' layout, where it cannot be told from them.",
@@ -74,49 +89,26 @@ def _options(
 @_with_reading_flags
 def augment(
     corpus: Corpus,
-    output: Annotated[
-        str, typer.Option("-o", "--output", metavar="RUN", help="The run folder to write or resume.")
-    ],
-    n: Annotated[
-        int | None, typer.Option("-n", help="New pairs for each training pair.", show_default="10")
-    ] = None,
+    output: Annotated[str, typer.Option("-o", "--output", metavar="RUN", help="The run folder to write or resume.")],
+    n: Fold = None,
     scheme: Annotated[
         str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="cvae-gan, cvae, dagan, nae or s2s.", show_default="cvae-gan")
     ] = None,
-    size: Annotated[
-        str | None,
-        typer.Option(
-            help="auto: fitted to the corpus. paper: Li et al.'s. tiny: for tests.", show_default="auto"
-        ),
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="The most workers at once.", show_default="one for each GPU, or core")
-    ] = None,
-    valid: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Validation pairs, instead of a split.")
-    ] = None,
-    test: Annotated[str | None, typer.Option(metavar="FILE", help="Test pairs, instead of a split.")] = None,
-    max_pairs: Annotated[
-        int | None, typer.Option(help="Use a seeded sample of this many training pairs.")
-    ] = None,
-    generator: Annotated[
-        str | None, typer.Option(metavar="OTHER_RUN", help="Reuse that run's generator.")
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")
-    ] = None,
+    size: Size = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")] = None,
+    workers: Workers = None,
+    valid: Valid = None,
+    test: Test = None,
+    max_pairs: Annotated[int | None, typer.Option(help="Use a seeded sample of this many training pairs.")] = None,
+    generator: Annotated[str | None, typer.Option(metavar="OTHER_RUN", help="Reuse that run's generator.")] = None,
+    config: Config = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the recipe, counts, time and disk space.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the recipe, counts, time and disk space.")] = False,
     as_json: AsJson = False,
     **reading: Any,
 ) -> None:
@@ -157,7 +149,7 @@ def inspect(corpus: Corpus, as_json: AsJson = False, **reading: Any) -> None:
 
 @app.command()
 def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")],
+    run: Run,
     output: Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")],
     format: Annotated[
         str | None,
@@ -167,6 +159,99 @@ def export(
 ) -> None:
     """Write a run's corpus to one file: the generated pairs first, the real ones last."""
     views.show_export(dialaug.export(run, output, format=format, overwrite=overwrite))
+
+
+@app.command()
+def evaluate(
+    run: Run,
+    seeds: Annotated[int, typer.Option(help="Models to train for each arm.")] = 3,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find out whether training on RUN beats training on its real pairs alone. Run it again to resume."""
+    found = dialaug.evaluate(run, seeds=seeds, workers=workers, progress=True)
+    _print_json(found) if as_json else scores.show_verdict(found, Path(run))
+
+
+@app.command()
+def score(
+    hypotheses: Annotated[Path, typer.Argument(help="A text file with a reply on each line.")],
+    references: Annotated[Path, typer.Argument(help="The true replies, line for line.")],
+    tokenizer: Annotated[
+        str | None, typer.Option(help="13a, zh, char or none.", show_default="by the references' script")
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="The files' text encoding.", show_default="UTF-8")] = "utf-8-sig",
+    as_json: AsJson = False,
+) -> None:
+    """Give BLEU-1 to 4 and Distinct-1 to 4 for two text files."""
+    found = dialaug.score(hypotheses, references, tokenizer=tokenizer, encoding=encoding)
+    (_print_json if as_json else scores.show_scores)(found)
+
+
+@app.command()
+@_with_reading_flags
+def reproduce(
+    study: Annotated[str, typer.Argument(help="table3, distillation or curve.")],
+    corpus: Corpus,
+    output: Folder,
+    max_pairs: Annotated[
+        str | None,
+        typer.Option(metavar="N[,N...]", help="Training pairs to use; several sizes for the curve."),
+    ] = None,
+    n: Fold = None,
+    size: Size = None,
+    seeds: Annotated[int, typer.Option(help="Students to train for each cell.")] = 1,
+    workers: Workers = None,
+    valid: Valid = None,
+    test: Test = None,
+    config: Config = None,
+    **reading: Any,
+) -> None:
+    """Run one of Li et al.'s experiments on CORPUS, and write its tables and plots. Run it again to resume."""
+    try:
+        sizes = [int(part) for part in max_pairs.split(",")] if max_pairs else None
+    except ValueError:
+        raise InputError(f"--max-pairs takes whole numbers between commas, not {max_pairs!r}.") from None
+    options = {"n": n, "size": size, "valid": valid, "test": test, "config": config} | reading
+    dialaug.reproduce(study, corpus, output, max_pairs=sizes, seeds=seeds, workers=workers, progress=True, **options)
+    print((Path(output).expanduser() / f"{study}.md").read_text("utf-8"))
+    print(f"The same as a page: {Path(output) / f'{study}.html'}")
+
+
+@rate.command()
+def quality(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Finished run folders.")],
+    output: Folder,
+    items: Items = 200,
+    seed: Seed = 0,
+) -> None:
+    """Make a page on which people rate generated pairs, mixed with real ones."""
+    scores.show_study(dialaug.rate_quality(runs, output, items=items, seed=seed))
+
+
+@rate.command()
+def preference(
+    run: Run,
+    output: Folder,
+    arms: Annotated[tuple[str, str], typer.Option(help="Two of raw, noise and augmented.")] = (
+        "raw",
+        "augmented",
+    ),
+    items: Items = 200,
+    seed: Seed = 0,
+) -> None:
+    """Make a page on which people choose between two models' replies. RUN must have been evaluated."""
+    scores.show_study(dialaug.rate_preference(run, output, arms=arms, items=items, seed=seed))
+
+
+@rate.command()
+def tally(
+    study: Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")],
+    answers: Annotated[list[Path] | None, typer.Argument(help="Raters' files.", show_default="those in DIR")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Sum up the raters' answers, with intervals and agreement."""
+    (_print_json if as_json else scores.show_tally)(dialaug.rate_tally(study, answers or []))
 
 
 def _assignment(text: str) -> tuple[str, str]:

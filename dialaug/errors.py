@@ -7,3 +7,8 @@ class DialaugError(Exception):
 
 class InputError(DialaugError):
     """A bad file or setting. The message names the file, line or key. The command exits 2."""
+
+
+def require_count(flag: str, value: int | None, most: int = 10**6) -> None:
+    if value is not None and (not isinstance(value, int) or not 1 <= value <= most):
+        raise InputError(f"{flag} must be a whole number from 1 to {most:,}, not {value!r}.")

@@ -31,9 +31,7 @@ def claim(gpu: bool, precision: Precision, threads: int) -> Compute:
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
     device = (
-        torch.device("cuda", torch.cuda.current_device())
-        if gpu and torch.cuda.is_available()
-        else torch.device("cpu")
+        torch.device("cuda", torch.cuda.current_device()) if gpu and torch.cuda.is_available() else torch.device("cpu")
     )
     return Compute(device, torch.bfloat16 if precision == "bf16" else torch.float32)
 

@@ -18,19 +18,18 @@ from dialaug.order import Order
 from dialaug.plan import Plan
 from dialaug.progress import Observer, watching
 from dialaug.recipe import Recipe
+from dialaug.report.run_report import write_report
 from dialaug.stages.generate import Generation
 from dialaug.stages.prepare import prepare
 from dialaug.stages.summary import summarise
 from dialaug.stages.train import train
 from dialaug.stages.work import Work
 from dialaug.stages.write import write_shard
-from dialaug.tracking import Tracker
+from dialaug.tracking import Tracker, figures
 from dialaug.training.loop import total_steps
 
 
-def run_job(
-    order: Order, observer: Observer, started: float, done_reading: Callable[[], None]
-) -> dict[str, Any]:
+def run_job(order: Order, observer: Observer, started: float, done_reading: Callable[[], None]) -> dict[str, Any]:
     """Carry out an order and return its summary. `done_reading` frees the corpus's spool."""
     run, work = order.run, Work(order.run)
     with ExitStack() as stack:
@@ -45,7 +44,9 @@ def run_job(
         write_text(run.config, recipe.to_yaml())
         observer.plan(plan.describe(recipe, cluster))
 
-        tracker = Tracker(manifest["id"], run.path, recipe.flat(), observer.note)
+        tracker = Tracker(
+            manifest["id"], run.path.name, recipe.flat(), {"dialaug.folder": str(run.path)}, observer.note
+        )
         job = _Job(order, recipe, cluster, observer, tracker)
         try:
             with job.timed("prepare", started):
@@ -54,20 +55,19 @@ def run_job(
                 del plan
                 done_reading()
             summary = job.finish()
+            write_report(run, summary)
         except BaseException as error:
             tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
             raise
         history = read_json(run.generator / stored.HISTORY)["history"]
-        summary["mlflow_run_id"] = tracker.close("FINISHED", history, dict(_numbers(summary)))
+        summary["mlflow_run_id"] = tracker.close("FINISHED", history, dict(figures(summary)))
         write_json(run.summary, summary)
         run.clear_work()
         return summary
 
 
 class _Job:
-    def __init__(
-        self, order: Order, recipe: Recipe, cluster: Cluster, observer: Observer, tracker: Tracker
-    ) -> None:
+    def __init__(self, order: Order, recipe: Recipe, cluster: Cluster, observer: Observer, tracker: Tracker) -> None:
         self._run, self._work, self._reused = order.run, Work(order.run), order.generator
         self._recipe, self._cluster, self._observer, self._tracker = recipe, cluster, observer, tracker
         self._seconds: dict[str, float] = read_json(self._work.seconds) if self._work.seconds.exists() else {}
@@ -111,18 +111,12 @@ class _Job:
             if standing := states.get("train"):
                 history = standing["history"]
                 self._tracker.log_history(history)
-                note = (
-                    "validation loss {valid_loss:.3f}, KL {valid_kl:.1f}".format(**history[-1])
-                    if history
-                    else ""
-                )
+                note = "validation loss {valid_loss:.3f}, KL {valid_kl:.1f}".format(**history[-1]) if history else ""
                 self._observer.advance(standing["step"], note)
 
         work = partial(train, self._run, self._recipe, cluster.gpus > 0)
         with watching(self._work.beacons, report):
-            on_every_rank(
-                work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray
-            )
+            on_every_rank(work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray)
         standing = read_json(self._run.generator / stored.HISTORY)
         self._observer.advance(standing["step"], f"best validation loss {standing['best_loss']:.3f}")
 
@@ -136,14 +130,10 @@ class _Job:
         finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
         if finished:
             self._observer.note(f"Generation resumes with {len(finished)} of {len(shards)} shards done.")
-        with watching(
-            self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))
-        ):
+        with watching(self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))):
             for round_ in range(self._recipe.generate.rounds):
                 waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
-                for shard, kept in map_shards(
-                    partial(generation.fill_shard, round_), waiting, cluster, self._work.ray
-                ):
+                for shard, kept in map_shards(partial(generation.fill_shard, round_), waiting, cluster, self._work.ray):
                     finished.setdefault(str(shard), kept)
                 if not (shards := rounds.settle(round_, shards)):
                     break
@@ -159,12 +149,3 @@ class _Job:
             reasons.update(counts)
             self._observer.advance(done)
         return reasons
-
-
-def _numbers(summary: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    """A summary's figures under flat names, such as rejected.repeat."""
-    for key, value in summary.items():
-        if isinstance(value, dict):
-            yield from _numbers(value, f"{prefix}{key}.")
-        elif isinstance(value, int | float) and key != "format_version":
-            yield f"{prefix}{key}", value

@@ -12,7 +12,7 @@ from typing import Any
 from dialaug import tracking
 from dialaug.corpus.intake import Intake, take_in
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.errors import InputError
+from dialaug.errors import InputError, require_count
 from dialaug.recipe import Facts, Flat, checked, resolve
 
 PathLike = str | os.PathLike[str]
@@ -40,8 +40,7 @@ def place_order(
     spool: Path,
 ) -> Order:
     """`sources` has the corpus, valid and test. The cheap checks come before they are read."""
-    if workers is not None and (not isinstance(workers, int) or workers < 1):
-        raise InputError(f"--workers must be a whole number of 1 or more, not {workers!r}.")
+    require_count("--workers", workers)
     run = RunFolder(local_path(output, "-o").resolve())
     _check_place(run.path, sources)
     manifest = run.read_manifest()
@@ -65,21 +64,15 @@ def local_path(path: PathLike, flag: str) -> Path:
 
 def _check_place(output: Path, sources: dict[str, Any]) -> None:
     if _is_temporary(output):
-        raise InputError(
-            f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path."
-        )
+        raise InputError(f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path.")
     if (store := tracking.local_store()) and _is_temporary(store):
         raise InputError(
             f"{store.name} would be deleted with the Ray job's working directory. Set MLFLOW_TRACKING_URI."
         )
     for source in sources.values():
         for path in source if isinstance(source, list | tuple) else [source]:
-            if isinstance(path, str | os.PathLike) and output.is_relative_to(
-                Path(path).expanduser().resolve()
-            ):
-                raise InputError(
-                    f"{output} is inside the input {path}, and would be read as data. Choose another -o."
-                )
+            if isinstance(path, str | os.PathLike) and output.is_relative_to(Path(path).expanduser().resolve()):
+                raise InputError(f"{output} is inside the input {path}, and would be read as data. Choose another -o.")
 
 
 def _is_temporary(path: Path) -> bool:
@@ -92,15 +85,11 @@ def _reuse(path: Path, request: Flat) -> tuple[Path, str, Flat]:
 
     folder = RunFolder(path).generator if RunFolder(path).generator.is_dir() else path
     if missing := [name for name in stored.FILES if not (folder / name).is_file()]:
-        raise InputError(
-            f"--generator {path} is neither a trained run nor its generator folder: no {missing[0]}."
-        )
+        raise InputError(f"--generator {path} is neither a trained run nor its generator folder: no {missing[0]}.")
     fixed = checked(stored.StoredGenerator.load(folder).settings, f"{folder / stored.CONFIG}: ")
     for key in fixed.keys() & request.keys():
         if fixed[key] != request[key]:
-            raise InputError(
-                f"{key} cannot be {request[key]}: the generator in {path} was trained with {fixed[key]}."
-            )
+            raise InputError(f"{key} cannot be {request[key]}: the generator in {path} was trained with {fixed[key]}.")
     return folder, stored.digest(folder), request | fixed
 
 
@@ -114,12 +103,8 @@ def _check_same_settings(run: RunFolder, manifest: dict[str, Any], request: Flat
     changed = [key for key in now if before[key] != now[key] and not key.startswith("input.")]
     chosen = [key for key in changed if key in request or key in manifest["request"]]
     if changed:
-        raise _used(
-            run, "with " + ", ".join(f"{key}={before[key]} (now {now[key]})" for key in chosen or changed)
-        )
+        raise _used(run, "with " + ", ".join(f"{key}={before[key]} (now {now[key]})" for key in chosen or changed))
 
 
 def _used(run: RunFolder, how: str) -> InputError:
-    return InputError(
-        f"{run.path} holds a run made {how}. Repeat its command to resume it, or choose another -o."
-    )
+    return InputError(f"{run.path} holds a run made {how}. Repeat its command to resume it, or choose another -o.")

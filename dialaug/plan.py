@@ -1,7 +1,7 @@
 """Fit the recipe to the corpus and the hardware, before anything is written."""
 
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.stages.estimate import estimate
 from dialaug.stages.prepare import SplitCorpus
 from dialaug.text.vocabulary import Vocabulary
+
+_MEASURED_PAIRS = 5_000
 
 
 class Plan:
@@ -38,10 +40,8 @@ class Plan:
     def new_manifest(self, cluster: Cluster) -> dict[str, Any]:
         """All that decides a run's rows. A resumed run takes its recipe from here, whatever it then runs on."""
         order = self._order
-        long_turn = self.corpus.long_turn(self.vocabulary)
-        facts = Facts(
-            self._pairs, long_turn, min(cluster.gpus, cluster.workers), cluster.cpus, cluster.precision
-        )
+        long_turn = self.vocabulary.long_turn(self.corpus.training_sample(_MEASURED_PAIRS))
+        facts = replace(cluster.facts(), pairs=self._pairs, long_turn=long_turn)
         return {
             "format_version": FORMAT_VERSION,
             "id": uuid.uuid4().hex,

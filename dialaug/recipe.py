@@ -102,13 +102,9 @@ def resolve(request: Flat, facts: Facts) -> Recipe:
         if flat[key] != value:
             raise InputError(f"{key} must be {value} for --model {model}.")
     if flat["train.parts"] > flat["train.batch"]:
-        raise InputError(
-            f"train.parts ({flat['train.parts']}) cannot exceed train.batch ({flat['train.batch']})."
-        )
+        raise InputError(f"train.parts ({flat['train.parts']}) cannot exceed train.batch ({flat['train.batch']}).")
     if flat["distil.relevance"] and not flat["network.context_dropout"]:
-        raise InputError(
-            "the relevance filter needs network.context_dropout above 0. Or set distil.relevance=0."
-        )
+        raise InputError("the relevance filter needs network.context_dropout above 0. Or set distil.relevance=0.")
     return Recipe.of(flat)
 
 
@@ -226,11 +222,7 @@ def checked(settings: Mapping[Any, Any], where: str = "") -> Flat:
         try:
             flat[key] = _converted(value, KEYS[key])
         except (ValueError, OverflowError):
-            shown = (
-                repr(value)[:60]
-                if isinstance(value, str | int | float | None)
-                else f"a {type(value).__name__}"
-            )
+            shown = repr(value)[:60] if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
             raise InputError(f"{where}{key} must be {_expected(KEYS[key])}, not {shown}.") from None
     return flat
 
@@ -285,13 +277,9 @@ def _expected(spec: Field[Any]) -> str:
 
 def _suggestion(key: str) -> str:
     section, _, name = key.rpartition(".")
-    close = [known for known in KEYS if known.endswith(f".{name}")] or difflib.get_close_matches(
-        key, KEYS, 1, 0.75
-    )
+    close = [known for known in KEYS if known.endswith(f".{name}")] or difflib.get_close_matches(key, KEYS, 1, 0.75)
     if close:
         return f"Did you mean {' or '.join(close)}?"
     if own := [known for known in KEYS if known.startswith(f"{section or key}.")]:
         return f"That section has {', '.join(own)}."
-    return (
-        f"Valid keys: {', '.join(f'{f.name}.*' if f.name in _SECTIONS else f.name for f in fields(Recipe))}."
-    )
+    return f"Valid keys: {', '.join(f'{f.name}.*' if f.name in _SECTIONS else f.name for f in fields(Recipe))}."

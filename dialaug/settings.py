@@ -95,6 +95,6 @@ class GenerateSettings:
 class DistilSettings:
     jaccard: float = within(0.8, 0, 1)
     echo: float = within(0.6, 0, 1)
-    relevance: float = within(0.8, 0, 0.999)
+    relevance: float = within(0.9, 0, 0.999)
     looping: bool = True
     private: bool = True

@@ -6,7 +6,7 @@ Everything happens on one background thread, and a store that fails costs a warn
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -35,15 +35,30 @@ def local_store() -> Path | None:
     return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
 
 
+def figures(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """The numbers in nested results, under flat names such as rejected.repeat."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from figures(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float) and key != "format_version":
+            yield f"{prefix}{key}", value
+
+
 class Tracker:
-    """One MLflow run for one run folder, however often the job is resumed."""
+    """One MLflow run for one `run_id` of ours, however often the job is resumed."""
 
     def __init__(
-        self, run_id: str, folder: Path, params: dict[str, Any], warn: Callable[[str], None]
+        self,
+        run_id: str,
+        name: str,
+        params: dict[str, Any],
+        tags: dict[str, str],
+        warn: Callable[[str], None],
     ) -> None:
-        for name, value in _DEFAULT_ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
-        self._own_id, self._folder, self._params, self._warn = run_id, folder, params, warn
+        for variable, value in _DEFAULT_ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
+        self._name, self._params, self._warn = name, params, warn
+        self._tags = tags | {_RUN_TAG: run_id}
         self._uri = tracking_uri()
         self._client: Any = None
         self._mlflow_id = ""
@@ -80,9 +95,7 @@ class Tracker:
         except Exception as error:
             if not self._failed:
                 # The error's own text may hold the store's address, password included.
-                self._warn(
-                    f"MLflow cannot be reached or written ({type(error).__name__}). The run goes on without it."
-                )
+                self._warn(f"MLflow cannot be reached or written ({type(error).__name__}). The run goes on without it.")
             self._failed = True
 
     def _open(self) -> None:
@@ -94,15 +107,10 @@ class Tracker:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
         found = client.get_experiment_by_name(name)
         experiment = found.experiment_id if found else client.create_experiment(name)
-        runs = client.search_runs([experiment], f"tags.`{_RUN_TAG}` = '{self._own_id}'")
-        tags = {_RUN_TAG: self._own_id, "dialaug.folder": str(self._folder)}
-        run_id = (
-            runs[0] if runs else client.create_run(experiment, tags=tags, run_name=self._folder.name)
-        ).info.run_id
+        runs = client.search_runs([experiment], f"tags.`{_RUN_TAG}` = '{self._tags[_RUN_TAG]}'")
+        run_id = (runs[0] if runs else client.create_run(experiment, tags=self._tags, run_name=self._name)).info.run_id
         client.log_batch(run_id, params=[Param(key, str(value)) for key, value in self._params.items()])
-        self._logged_step = max(
-            (metric.step for metric in client.get_metric_history(run_id, "valid_loss")), default=-1
-        )
+        self._logged_step = max((metric.step for metric in client.get_metric_history(run_id, "valid_loss")), default=-1)
         self._mlflow_id = run_id
 
     def _log(self, history: History, metrics: dict[str, float]) -> None:
@@ -110,9 +118,7 @@ class Tracker:
 
         now = round(time.time() * 1000)
         new = [entry for entry in history if entry["step"] > self._logged_step]
-        points = [
-            Metric(key, value, now, int(e["step"])) for e in new for key, value in e.items() if key != "step"
-        ]
+        points = [Metric(key, value, now, int(e["step"])) for e in new for key, value in e.items() if key != "step"]
         points += [Metric(key, value, now, 0) for key, value in metrics.items()]
         if points:
             self._client.log_batch(self._mlflow_id, metrics=points)

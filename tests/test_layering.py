@@ -9,21 +9,9 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dialaug"
 LAYERS = [
-    *(
-        "__main__",
-        "cli",
-        "__init__",
-        "api",
-        "terminal",
-        "job",
-        "plan",
-        "order",
-        "cluster",
-        "tracking",
-        "stages",
-    ),
-    *("progress", "recipe", "augmentation", "training", "decoding", "models", "text", "corpus"),
-    *("hardware", "settings", "errors"),
+    *("__main__", "cli", "__init__", "api", "terminal", "studies", "comparison", "job", "plan", "order"),
+    *("cluster", "tracking", "report", "evaluation", "stages", "progress", "recipe"),
+    *("augmentation", "training", "decoding", "models", "text", "corpus", "hardware", "settings", "errors"),
 ]
 OWNERS = {"ray": "cluster", "mlflow": "tracking", "typer": "cli", "rich": "terminal"}
 
@@ -47,13 +35,9 @@ def test_imports_point_down(layer):
 
 
 def test_every_module_has_a_layer():
-    assert {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")} == set(
-        LAYERS
-    )
+    assert {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")} == set(LAYERS)
 
 
 def test_the_command_starts_without_the_heavy_libraries():
-    program = (
-        "import sys, dialaug.cli; print(sorted({'ray', 'torch', 'mlflow', 'pyarrow'} & set(sys.modules)))"
-    )
+    program = "import sys, dialaug.cli; print(sorted({'ray', 'torch', 'mlflow', 'pyarrow'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

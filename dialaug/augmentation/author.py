@@ -1,6 +1,7 @@
 """A trained generator at the level of text: it writes utterances and scores pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from dialaug.text.batches import padded
 from dialaug.text.vocabulary import END
 
 _SCORING_BATCH = {"cpu": 256, "cuda": 4_096}
+_LONGEST_SCORED = 256  # tokens
 
 
 class Author(Protocol):
@@ -57,14 +59,37 @@ class NeuralAuthor:
 
         Likelihood alone would favour short, bland replies, which are likely after anything.
         """
-        sides = [self._vocabulary.encode(texts, self._limit) for texts in (queries, responses)]
+        information = self._generator.information
+
+        def mean(asked: torch.Tensor, answered: torch.Tensor) -> torch.Tensor:
+            return (information(FORWARD, asked, answered) + information(BACKWARD, answered, asked)) / 2
+
+        contexts, targets = self._vocabulary.encode_sides([queries, responses], self._limit)
+        return self._scored(contexts, targets, mean)
+
+    @torch.inference_mode()
+    def surprise(self, queries: Sequence[str], responses: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """For each response: -log p(response | query), and the tokens and the characters that it covers.
+
+        The end of a response counts as one token and as one character.
+        """
+        targets = self._vocabulary.encode(responses, _LONGEST_SCORED)
+        nats = self._scored(
+            self._vocabulary.encode(queries, self._limit), targets, partial(self._generator.surprise, FORWARD)
+        )
+        characters = [
+            len(text) + 1 if ids[-1] == END else len(self._vocabulary.decode(np.array([ids]))[0])
+            for text, ids in zip(responses, targets, strict=True)
+        ]
+        return nats, np.array([len(ids) for ids in targets]), np.array(characters)
+
+    def _scored(
+        self, queries: list[list[int]], responses: list[list[int]], score: Callable[..., torch.Tensor]
+    ) -> np.ndarray:
         scores = np.empty(len(queries), np.float32)
-        lengths = [max(len(query), len(response)) for query, response in zip(*sides, strict=True)]
+        lengths = [max(len(query), len(response)) for query, response in zip(queries, responses, strict=True)]
         for rows in _by_length(lengths, _SCORING_BATCH[self._device.type]):
-            asked, answered = (self._stack(side, rows) for side in sides)
-            information = self._generator.information
-            both = information(FORWARD, asked, answered) + information(BACKWARD, answered, asked)
-            scores[rows] = both.cpu().numpy() / 2
+            scores[rows] = score(self._stack(queries, rows), self._stack(responses, rows)).cpu().numpy()
         return scores
 
     def _stack(self, utterances: list[list[int]], rows: np.ndarray) -> torch.Tensor:

@@ -63,9 +63,7 @@ class Distiller:
             reasons[kept & which] = reason
             kept[which] = False
 
-        for found in zip(
-            *(faults(written[side], words[side], self._settings) for side in written), strict=True
-        ):
+        for found in zip(*(faults(written[side], words[side], self._settings) for side in written), strict=True):
             for reason, which in found:
                 reject(reason, which)
         reject("held_out_copy", contains(self._screens.held_out_keys, keys))
@@ -86,6 +84,4 @@ class Distiller:
         for side in written:
             self._siblings[side].add(words[side].select(kept), sources[kept])
         steps = np.full(len(sources), step, np.int32)
-        return pa.table(
-            [sources, *sides, steps, pa.array(scores, mask=np.isnan(scores)), reasons, keys], schema=JUDGED
-        )
+        return pa.table([sources, *sides, steps, pa.array(scores, mask=np.isnan(scores)), reasons, keys], schema=JUDGED)

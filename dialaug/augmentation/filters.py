@@ -12,9 +12,13 @@ from dialaug.text.words import Words, mix
 
 # Tokenised corpora put spaces inside addresses and numbers, and a model copies the habit.
 _DIGIT_AFTER = r"(?:[\s().\-‐‑‒–—/]{0,3}\p{Nd})"
-_PRIVATE = {
-    "email": r"(?i)[\pL\pN_](?:@[\pL\pN\-]+ ?\. ?\pL{2}| ?(?:@|[\[(]at[\])]) ?(?:[a-z0-9\-] ?)+(?:\. ?(?:[a-z0-9\-] ?)+)*"
-    r"(?:\.[a-z]{2}|\. ?(?:c ?o ?m|n ?e ?t|o ?r ?g|e ?d ?u|g ?o ?v|c ?o|c ?n|u ?k|d ?e|f ?r|i ?o|j ?p|k ?r)\b))",
+_SPACED_NAME = r"(?:[a-z0-9\-] ?)+"
+_ENDINGS = "|".join(" ?".join(ending) for ending in ("com", "net", "org", "edu", "gov", "co", "cn", "uk", "de", "jp"))
+_PLAIN_ADDRESS = r"@[\pL\pN\-]+ ?\. ?\pL{2}"
+# "@ home. Then" is no address, so where there are spaces the ending must be a known one.
+_LOOSE_ADDRESS = rf" ?(?:@|[\[(]at[\])]) ?{_SPACED_NAME}(?:\. ?{_SPACED_NAME})*\. ?(?:{_ENDINGS})\b"
+PRIVATE = {
+    "email": rf"(?i)[\pL\pN_](?:{_PLAIN_ADDRESS}|{_LOOSE_ADDRESS})",
     "card_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{13}}",
     "phone_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{6}}",
 }
@@ -36,7 +40,7 @@ def faults(written: Written, words: Words, settings: DistilSettings) -> Iterator
         return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
     if settings.private:
-        yield from ((reason, matching(pattern)) for reason, pattern in _PRIVATE.items())
+        yield from ((reason, matching(pattern)) for reason, pattern in PRIVATE.items())
     yield "empty", ~matching(r"[^\s\pZ\p{Cf}]")
     if settings.looping:
         yield "looping", looping(words)

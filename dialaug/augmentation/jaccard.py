@@ -38,9 +38,7 @@ class Siblings:
     def similarity(self, words: Words, sources: np.ndarray) -> np.ndarray:
         """Each candidate's highest similarity to a sibling, [B]. No source may have two candidates."""
         salted, rows = _word_sets(words, sources)
-        sizes = np.bincount(sources[rows], minlength=self._count)[
-            self._sources
-        ]  # [U], of each one's candidate
+        sizes = np.bincount(sources[rows], minlength=self._count)[self._sources]  # [U], of each one's candidate
         asked = np.flatnonzero((sizes > 0)[self._owners])
         matches = asked[contains(np.sort(salted), self._words[asked])]
         shared = np.bincount(self._owners[matches], minlength=len(self._sources))

@@ -27,9 +27,7 @@ class Rounds:
 
     def corpus_keys(self, round_: int) -> np.ndarray:
         """The sorted keys of all rows, real and generated, that stood before a round."""
-        return np.load(
-            self._folder / f"{round_ - 1}" / "keys.npy" if round_ else self._real_keys, mmap_mode="r"
-        )
+        return np.load(self._folder / f"{round_ - 1}" / "keys.npy" if round_ else self._real_keys, mmap_mode="r")
 
     def settle(self, round_: int, shards: list[int]) -> list[int]:
         """Once its shards are written, find a round's repeats. Returns the shards that lost rows."""

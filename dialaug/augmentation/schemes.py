@@ -31,9 +31,7 @@ class Proposer:
     it goes on whether or not a pair is kept. After `chain` steps it starts again from the source.
     """
 
-    def __init__(
-        self, author: Author, scheme: Scheme, chain: int, queries: list[str], responses: list[str]
-    ) -> None:
+    def __init__(self, author: Author, scheme: Scheme, chain: int, queries: list[str], responses: list[str]) -> None:
         self._author, self._new_sides = author, NEW_SIDES[scheme]
         self._chain = chain if scheme == "n-n" else 1
         self._real = np.array([queries, responses], object)
@@ -47,8 +45,6 @@ class Proposer:
         for side in self._new_sides:
             direction = FORWARD if side == RESPONSE else BACKWARD
             contexts, examples = self._current[1 - side, sources].tolist(), self._real[side, sources].tolist()
-            written[side] = self._author.write(
-                direction, contexts, examples, derive_seed(seed, attempt, side)
-            )
+            written[side] = self._author.write(direction, contexts, examples, derive_seed(seed, attempt, side))
             self._current[side, sources] = written[side].texts
         return Candidates(sources, self._current[:, sources].tolist(), written, step)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 import ray
@@ -15,6 +15,7 @@ from ray._private.utils import get_num_cpus
 
 from dialaug.errors import InputError
 from dialaug.hardware import best_precision
+from dialaug.recipe import Facts
 from dialaug.settings import Precision
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -49,13 +50,21 @@ class Cluster:
             raise InputError(f"--workers {workers} is more than this machine can run ({most}).")
         return cls(workers or gpus or cpus, gpus, cpus, best_precision(gpus > 0), private=True)
 
+    def facts(self) -> Facts:
+        """What a recipe needs to know of it."""
+        return Facts(gpus=min(self.gpus, self.workers), cpus=self.cpus, precision=self.precision)
+
+
+_private: list[Cluster] = []  # the private Ray that is running, for the jobs that a study starts within it
+
 
 @contextmanager
 def connected(workers: int | None) -> Iterator[Cluster]:
     """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one."""
     with ExitStack() as stack:
         if ray.is_initialized():
-            yield _survey(workers)
+            found = _survey(workers)
+            yield replace(found, private=True, cpus=_private[0].cpus) if _private else found
             return
         stack.callback(ray.shutdown)
         if (address := os.environ.get("RAY_ADDRESS") or "local") != "local":
@@ -81,6 +90,8 @@ def connected(workers: int | None) -> Iterator[Cluster]:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+        _private.append(cluster)
+        stack.callback(_private.clear)
         yield cluster
 
 

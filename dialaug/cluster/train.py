@@ -48,9 +48,7 @@ class _PrivateConfig(TorchConfig):
         return _PrivateBackend
 
 
-def on_every_rank(
-    work: Callable[[int], object], ranks: int, threads: int, cluster: Cluster, storage: Path
-) -> None:
+def on_every_rank(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluster, storage: Path) -> None:
     """Call `work(rank)`. If a worker dies all are restarted, so `work` must resume by itself."""
 
     def loop() -> None:
@@ -78,9 +76,7 @@ def on_every_rank(
             trainer.fit()
     except ray.train.WorkerGroupError as error:
         cause = next(iter(error.worker_failures.values()))
-        raise DialaugError(
-            str(cause) if isinstance(cause, DialaugError) else f"training failed: {error}"
-        ) from error
+        raise DialaugError(str(cause) if isinstance(cause, DialaugError) else f"training failed: {error}") from error
 
 
 @contextmanager

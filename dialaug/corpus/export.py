@@ -1,7 +1,6 @@
 """Write a finished run's corpus in the formats that trainers and spreadsheets take."""
 
 import csv
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -19,10 +18,10 @@ from dialaug.corpus.readers.arrow import parquet_batches
 from dialaug.corpus.readers.cells import FORMULA, NUMBER
 from dialaug.corpus.readers.columns import as_text, to_json
 from dialaug.corpus.readers.files import naming, open_text
+from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import replacing
 from dialaug.errors import InputError
 
-_FORMAT_VERSION = 1
 # Everything that `str.splitlines` breaks at, since trainers read lines in many ways.
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -49,7 +48,9 @@ def export(run: Path, format: str, output: Path, *, overwrite: bool = False) -> 
     if format not in FORMATS:
         raise InputError(f"--format {format} is unknown. Choose from: {', '.join(FORMATS)}.")
     run, output = Path(run), Path(output)
-    shards = _shards(run)
+    folder = RunFolder(run)
+    folder.read_summary()
+    shards = folder.files("augmented", "generated") + folder.files("augmented", "real")
     targets = (Path(f"{output}.src"), Path(f"{output}.tgt")) if format == "parallel" else (output,)
     for target in targets:
         _check_target(target, run, overwrite)
@@ -69,36 +70,9 @@ def export(run: Path, format: str, output: Path, *, overwrite: bool = False) -> 
     return Exported(targets, tally.read - tally.left_out.total(), dict(+tally.left_out), dict(+tally.changed))
 
 
-def _shards(run: Path) -> list[Path]:
-    summary = run / "summary.json"
-    if not summary.is_file():
-        if (run / "config.yaml").is_file() or (run / "augmented").is_dir():
-            raise InputError(
-                f"{run} is not finished. Run the same `dialaug augment` command again to resume it."
-            )
-        raise InputError(f"{run} is not a run folder made by `dialaug augment`.")
-    try:
-        version = int(json.loads(summary.read_bytes())["format_version"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{run} is not a run folder: {summary} gives no format_version.") from None
-    if version > _FORMAT_VERSION:
-        raise InputError(
-            f"{run} was written by a newer dialaug (format_version {version}). Upgrade to read it."
-        )
-    generated, real = (
-        sorted((run / "augmented").glob(f"{origin}-*.parquet"), key=lambda path: (len(path.name), path.name))
-        for origin in ("generated", "real")
-    )
-    if not real:
-        raise InputError(f"{run / 'augmented'} has lost its real-*.parquet files.")
-    return generated + real
-
-
 def _check_target(target: Path, run: Path, overwrite: bool) -> None:
     if any(path.is_relative_to(run.resolve()) for path in (target.resolve(), target.parent.resolve())):
-        raise InputError(
-            f"{target} is inside the run folder, which only dialaug writes to. Choose another place."
-        )
+        raise InputError(f"{target} is inside the run folder, which only dialaug writes to. Choose another place.")
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is a folder or a device. Name a file to write.")
     if target.exists() and not overwrite:
@@ -143,9 +117,7 @@ def _cells(column: pa.Array, tally: _Tally) -> list[Any]:
         return as_text(column.to_pylist()).to_pylist()
     cells = column.to_pylist()
     if column.type in (pa.string(), pa.large_string()):
-        risky = pc.and_not(
-            pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER)
-        )
+        risky = pc.and_not(pc.match_substring_regex(column, FORMULA), pc.match_substring_regex(column, NUMBER))
         for at in pc.indices_nonzero(risky).to_pylist():
             cells[at] = f"'{cells[at]}"
             tally.changed["formula_marked"] += 1

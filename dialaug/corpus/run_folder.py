@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from dialaug.corpus.storage import read_versioned, remove_drafts
+from dialaug.corpus.storage import read_table, read_versioned, remove_drafts
 from dialaug.errors import InputError
 
 ROWS = pa.schema(
@@ -51,9 +51,7 @@ def arranged(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
     values = [columns.get(field.name) for field in schema]
     return pa.table(
         [
-            pa.repeat(pa.scalar(value, field.type), rows)
-            if value is None or isinstance(value, str | int)
-            else value
+            pa.repeat(pa.scalar(value, field.type), rows) if value is None or isinstance(value, str | int) else value
             for field, value in zip(schema, values, strict=True)
         ],
         schema=schema,
@@ -83,6 +81,18 @@ class RunFolder:
         return self.path / "generator"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def verdict(self) -> Path:
+        return self.path / "verdict.json"
+
+    @property
+    def evaluation(self) -> Path:
+        return self.path / "evaluation"
+
+    @property
     def work(self) -> Path:
         """Whatever only an unfinished run needs."""
         return self.path / "work"
@@ -97,6 +107,31 @@ class RunFolder:
     def rejected(self, kind: str, number: int) -> Path:
         return self.path / "rejected" / f"{kind}-{number:05}.parquet"
 
+    def files(self, folder: str, kind: str = "real") -> list[Path]:
+        """The numbered Parquet files of one kind, in order."""
+        found = (self.path / folder).glob(f"{kind}-*.parquet")
+        return sorted(found, key=lambda path: (len(path.name), path.name))
+
+    def tables(self, folder: str, kind: str, columns: list[str]) -> Iterator[pa.Table]:
+        for file in self.files(folder, kind):
+            try:
+                yield read_table(file, columns)
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"{file} cannot be read: {error}") from None
+
+    def read_summary(self) -> dict[str, Any]:
+        """For the commands that need a finished run."""
+        if not self.summary.is_file():
+            if self.manifest.is_file() or self.files("augmented"):
+                raise InputError(
+                    f"{self.path} is not finished. Run the same `dialaug augment` command again to resume it."
+                )
+            raise InputError(f"{self.path} is not a run folder made by `dialaug augment`.")
+        summary = read_versioned(self.summary)
+        if not self.files("augmented"):
+            raise InputError(f"{self.path / 'augmented'} has lost its real-*.parquet files.")
+        return summary
+
     def read_manifest(self) -> dict[str, Any] | None:
         """None if a new run may start here."""
         try:
@@ -108,9 +143,7 @@ class RunFolder:
                 return None
         except OSError as error:
             raise InputError(f"{self.path} cannot be used as the run folder: {error.strerror}.") from None
-        raise InputError(
-            f"{self.path} holds other files and is not a dialaug run. Choose a new or empty folder."
-        )
+        raise InputError(f"{self.path} holds other files and is not a dialaug run. Choose a new or empty folder.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -120,9 +153,7 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise InputError(
-                f"another job is writing to {self.path}. Wait for it, or choose another folder."
-            ) from None
+            raise InputError(f"another job is writing to {self.path}. Wait for it, or choose another folder.") from None
         except OSError as error:
             raise InputError(f"{self.path} cannot be written: {error.strerror}.") from None
         try:

@@ -11,9 +11,7 @@ _FEWEST_DIALOGUES = 3
 _STRETCHES = 20
 
 
-def hold_out(
-    given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, settings: SplitSettings
-) -> np.ndarray:
+def hold_out(given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, settings: SplitSettings) -> np.ndarray:
     """Take whichever of validation and test the user did not give from the training dialogues.
 
     All three arrays are [P]: the split as read, the dialogue's number, and a hash of the pair.
@@ -57,6 +55,14 @@ def sample(splits: np.ndarray, ranks: np.ndarray, most: int | None) -> np.ndarra
         rows = np.flatnonzero(splits == TRAIN)
         splits[rows[ranks[rows].argsort(kind="stable")[most:]]] = UNSAMPLED
     return splits
+
+
+def thinned(chosen: np.ndarray, most: int) -> np.ndarray:
+    """Cut a choice of pairs [P] down to at most `most`, evenly spread."""
+    rows = np.flatnonzero(chosen)
+    fewer = np.zeros_like(chosen)
+    fewer[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]] = True
+    return fewer
 
 
 def _groups(dialogues: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,9 +38,7 @@ class Decoder(nn.Module):
         read = hidden + embedding * settings.attention
         projected = settings.attention or settings.tied
         self.width = embedding if projected else hidden
-        self.mix = (
-            nn.Sequential(nn.Linear(read, embedding), nn.LayerNorm(embedding)) if projected else nn.Identity()
-        )
+        self.mix = nn.Sequential(nn.Linear(read, embedding), nn.LayerNorm(embedding)) if projected else nn.Identity()
 
     def begin(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         """[z, c] -> the first state [B, H], and the hint that is added to every input, [B, E] or [B, 1]."""

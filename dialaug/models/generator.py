@@ -87,9 +87,7 @@ class Network(nn.Module):
             # PAD is read nowhere else, so its vector is free to stand for a hidden word.
             hidden = torch.rand(previous.shape, device=previous.device) < self.settings.word_dropout
             previous = previous.masked_fill(hidden & (packing.steps > 0), PAD)
-        states, features = self.decoder(
-            self.embed(previous), packing, condition, context.memory, context.mask
-        )
+        states, features = self.decoder(self.embed(previous), packing, condition, context.memory, context.mask)
         return packing, states, features
 
     def reconstruct(self, batch: Batch, directions: Sequence[int]) -> Reconstruction:
@@ -108,16 +106,12 @@ class Network(nn.Module):
         condition = _condition(posterior.draw(), summary)
         packing, states, features = self.follow(targets, condition, context)
         loss = summed_loss(features, self.output, packing.pack(targets))
-        return Reconstruction(
-            contexts, targets, condition, states, packing, loss, self.latent.kl(posterior, summary)
-        )
+        return Reconstruction(contexts, targets, condition, states, packing, loss, self.latent.kl(posterior, summary))
 
     def surprise(self, targets: Tensor, context: Encoded, direction: int) -> Tensor:
         """-log p(x | z, c) with z at the prior's mean, [B]."""
         summary = self.summarise(context, direction)
-        packing, _, features = self.follow(
-            targets, _condition(self.latent.prior(summary).mean, summary), context
-        )
+        packing, _, features = self.follow(targets, _condition(self.latent.prior(summary).mean, summary), context)
         return packing.unpack(token_losses(features, self.output, packing.pack(targets))).sum(1)
 
     def step(self, tokens: Tensor, state: Tensors, fixed: Tensors) -> tuple[Tensor, Tensors]:
@@ -144,9 +138,7 @@ class Generator(nn.Module):
             return [self.networks[0].reconstruct(batch, directions)]
         return [self.networks[direction].reconstruct(batch, [direction]) for direction in directions]
 
-    def prompt(
-        self, direction: int, contexts: Tensor, examples: Tensor | None, rng: torch.Generator
-    ) -> Prompt:
+    def prompt(self, direction: int, contexts: Tensor, examples: Tensor | None, rng: torch.Generator) -> Prompt:
         """Draw z from the prior, or from the posterior if there are examples [B, T] of the target."""
         network = self._network(direction)
         context = network.encode(contexts)

@@ -27,9 +27,7 @@ class Dropout(nn.Module):
         return values * noise.lt_(self._kept).to(values.dtype).mul_(256 / self._kept)
 
 
-def _softmax_chunks(
-    features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
-) -> Iterator[tuple[Tensor, ...]]:
+def _softmax_chunks(features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """Yield features [n, E], their probabilities [n, V], and the targets' flat places among those.
 
     Every chunk reuses one buffer: fresh memory of this size costs more than the softmax.

@@ -63,9 +63,7 @@ class Objective(nn.Module):
         self.settings, self._directions = settings, directions
         self.generator = Generator(vocab_size, network)
         networks = self.generator.networks
-        self.bags = nn.ModuleList(
-            nn.Linear(n.condition_width, vocab_size) for n in networks if settings.bag_weight
-        )
+        self.bags = nn.ModuleList(nn.Linear(n.condition_width, vocab_size) for n in networks if settings.bag_weight)
         self.discriminators = nn.ModuleList(
             Discriminator(settings.channels, network) for _ in networks if settings.adversary_weight
         )
@@ -131,9 +129,7 @@ class _Judge:
         self._contexts = nn.functional.embedding(result.contexts, self._vectors), result.contexts != PAD
 
     def real(self, targets: Tensor) -> Tensor:
-        return self._discriminator(
-            nn.functional.embedding(targets, self._vectors), targets != PAD, *self._contexts
-        )
+        return self._discriminator(nn.functional.embedding(targets, self._vectors), targets != PAD, *self._contexts)
 
     def generated(self, states: Tensor) -> Tensor:
         aligned = self._result.packing.unpack(self._discriminator.align(states))

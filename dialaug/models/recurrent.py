@@ -43,9 +43,7 @@ def _cell(from_input: Tensor, from_state: Tensor, state: Tensor) -> tuple[Tensor
     """One step of PyTorch's GRU equations: the new state, the reset and update gates, the candidate."""
     width = state.shape[1]
     gates = (from_input[:, : 2 * width] + from_state[:, : 2 * width]).sigmoid_()
-    candidate = torch.addcmul(
-        from_input[:, 2 * width :], gates[:, :width], from_state[:, 2 * width :]
-    ).tanh_()
+    candidate = torch.addcmul(from_input[:, 2 * width :], gates[:, :width], from_state[:, 2 * width :]).tanh_()
     return torch.lerp(candidate, state, gates[:, width:]), gates, candidate
 
 
@@ -62,13 +60,9 @@ class _Recurrence(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, inputs: Tensor, state: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]
-    ) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, state: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]) -> Tensor:
         width, training = state.shape[1], any(ctx.needs_input_grad)
-        states = torch.cat(
-            [state, state.new_zeros(len(inputs) + _ROW_STEP, width)]
-        )  # the first, then the rest
+        states = torch.cat([state, state.new_zeros(len(inputs) + _ROW_STEP, width)])  # the first, then the rest
         trace = []
         read, write = 0, len(state)
         for from_input in inputs.split(sizes):

@@ -14,7 +14,7 @@ import pyarrow as pa
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.augmentation.schemes import NEW_SIDES
-from dialaug.corpus.splits import TRAIN, UNSAMPLED
+from dialaug.corpus.splits import TRAIN, UNSAMPLED, thinned
 from dialaug.corpus.storage import write_table
 from dialaug.models.generator import FORWARD
 from dialaug.models.stored import StoredGenerator
@@ -25,7 +25,7 @@ from dialaug.text.vocabulary import Vocabulary
 from dialaug.training.loop import Trainer, total_steps
 
 # Typical of default runs on English and Chinese corpora.
-_CANDIDATES_PER_ROW = 1.4
+_CANDIDATES_PER_ROW = 2.6
 _OVERHEAD = 1.25  # validation, waiting for other workers, the cheap filters
 _START_UP_SECONDS = 30
 _PAIRS, _SECONDS = 256, 1.5
@@ -36,7 +36,7 @@ def estimate(
 ) -> dict[str, int]:
     """Training is counted to its last epoch; early stopping can only shorten it."""
     pairs = corpus.count(TRAIN)
-    chosen = corpus.some(corpus.splits == TRAIN, _PAIRS * 8)
+    chosen = thinned(corpus.splits == TRAIN, _PAIRS * 8)
     objective = new_objective(vocabulary, recipe)
     parameters = sum(parameter.numel() for parameter in objective.parameters())
     with tempfile.TemporaryDirectory(prefix="dialaug-") as scratch:
@@ -54,25 +54,19 @@ def estimate(
             training = step * total_steps(pairs, recipe.train) / min(workers, recipe.train.parts)
 
     # An untrained generator does not know when to stop, so it is stopped at the mean length.
-    short = recipe.of_generator() | {
-        "text": vars(replace(recipe.text, max_tokens=math.ceil(tokens.lengths.mean())))
-    }
+    short = recipe.of_generator() | {"text": vars(replace(recipe.text, max_tokens=math.ceil(tokens.lengths.mean())))}
     compute = hardware.claim(gpu, recipe.precision, threads=1)
     fresh = new_objective(vocabulary, recipe).generator
     writer, scorer = (
         NeuralAuthor(StoredGenerator(fresh, vocabulary, settings), recipe.decode, compute)
         for settings in (short, recipe.of_generator())
     )
-    queries, responses = (
-        table[side].to_pylist()[:: len(table) // _PAIRS or 1] for side in ("query", "response")
-    )
+    queries, responses = (table[side].to_pylist()[:: len(table) // _PAIRS or 1] for side in ("query", "response"))
     each = _timed(partial(writer.write, FORWARD, queries, responses, 0)) * len(NEW_SIDES[recipe.scheme])
     if recipe.distil.relevance:
         each += _timed(partial(scorer.relevance, queries, responses))
     candidates = pairs * recipe.n * _CANDIDATES_PER_ROW
-    generation = (
-        each / len(queries) * candidates / min(workers, math.ceil(pairs / recipe.generate.shard_pairs))
-    )
+    generation = each / len(queries) * candidates / min(workers, math.ceil(pairs / recipe.generate.shard_pairs))
     written = (len(corpus.splits) - corpus.count(UNSAMPLED) + candidates) * row_bytes + 4 * parameters
     return {
         "train_seconds": round(training * _OVERHEAD),

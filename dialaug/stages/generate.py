@@ -36,9 +36,7 @@ class Generation:
         work = Work(self.run)
         spare = read_table(self.run.shard("real", 0), _PAIR)
         share, seed = self.recipe.distil.relevance, self.recipe.seed
-        write_json(
-            work.calibration, calibrate(self.author(), read_table(work.validation), spare, share, seed)
-        )
+        write_json(work.calibration, calibrate(self.author(), read_table(work.validation), spare, share, seed))
 
     def fill_shard(self, round_: int, shard: int) -> int:
         """Write a shard's candidates for one round; return how many it kept.

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from dialaug.corpus import splits
 from dialaug.corpus.intake import Intake
 from dialaug.corpus.run_folder import REJECTED, ROWS, RunFolder, arranged
-from dialaug.corpus.splits import SPLITS, TEST, TRAIN, UNSAMPLED, VALID
+from dialaug.corpus.splits import SPLITS, TEST, TRAIN, UNSAMPLED, VALID, thinned
 from dialaug.corpus.storage import write_array, write_json, write_table
 from dialaug.hardware import derive_seed
 from dialaug.recipe import Recipe
@@ -25,9 +25,8 @@ from dialaug.text.batches import TokenPairs
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.text.words import Words, mix, pair_keys
 
-_VOCABULARY_PAIRS = 200_000  # more would cost memory and change few pieces
-_MEASURED_PAIRS = 5_000
-_VALIDATION_PAIRS = 2_000
+VOCABULARY_PAIRS = 200_000  # more would cost memory and change few pieces
+VALIDATION_PAIRS = 2_000
 _HELD_OUT_FILE_PAIRS = 50_000
 
 
@@ -56,7 +55,7 @@ class SplitCorpus:
             (
                 pc.index_in(table["split"], pa.array(SPLITS)).to_numpy().astype(np.int8),
                 table["dialogue_id"].to_numpy(),
-                pair_keys(*map(Words.of, sides(table))),
+                keys_of(table),
             )
             for table in intake.batches()
         ]
@@ -77,32 +76,19 @@ class SplitCorpus:
                 yield table.take(rows).append_column("source_id", pa.array(rows + start))
             start += len(table)
 
-    def some(self, chosen: np.ndarray, most: int) -> np.ndarray:
-        """Thin a choice of pairs to at most `most`, evenly spread."""
-        rows = np.flatnonzero(chosen)
-        thinned = np.zeros_like(chosen)
-        thinned[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]] = True
-        return thinned
-
-    def training_sample(self) -> list[list[str]]:
-        """A few thousand training queries and responses, for measuring."""
-        return sides(pa.concat_tables(self.tables(self.some(self.splits == TRAIN, _MEASURED_PAIRS))))
+    def training_sample(self, most: int) -> Iterator[list[str]]:
+        """Batches of training utterances, from at most `most` pairs."""
+        return (side for table in self.tables(thinned(self.splits == TRAIN, most)) for side in sides(table))
 
     def learn_vocabulary(self, settings: TextSettings) -> Vocabulary:
-        tables = self.tables(self.some(self.splits == TRAIN, _VOCABULARY_PAIRS))
-        return Vocabulary.learn((side for table in tables for side in sides(table)), settings)
+        return Vocabulary.learn(self.training_sample(VOCABULARY_PAIRS), settings)
 
-    def long_turn(self, vocabulary: Vocabulary) -> int:
-        lengths = [len(ids) - 1 for side in self.training_sample() for ids in vocabulary.encode(side, 1_024)]
-        return int(np.quantile(lengths, 0.95))
+    def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, limit: int, folder: Path) -> TokenPairs:
+        return TokenPairs.write(folder, (vocabulary.encode_sides(sides(table), limit) for table in self.tables(chosen)))
 
-    def write_tokens(
-        self, chosen: np.ndarray, vocabulary: Vocabulary, limit: int, folder: Path
-    ) -> TokenPairs:
-        tables = map(sides, self.tables(chosen))
-        return TokenPairs.write(
-            folder, ((vocabulary.encode(q, limit), vocabulary.encode(r, limit)) for q, r in tables)
-        )
+
+def keys_of(table: pa.Table) -> np.ndarray:
+    return pair_keys(*map(Words.of, sides(table)))
 
 
 def sides(table: pa.Table) -> list[list[str]]:
@@ -130,7 +116,7 @@ def prepare(
     seen = np.isin(corpus.keys, real_keys if trained_on is None else np.concatenate([real_keys, trained_on]))
     unseen = (corpus.splits == VALID) & ~seen
     # With nothing unseen, training must still stop somewhere. The summary warns of it.
-    validation = corpus.some(unseen if unseen.any() else corpus.splits == VALID, _VALIDATION_PAIRS)
+    validation = thinned(unseen if unseen.any() else corpus.splits == VALID, VALIDATION_PAIRS)
     write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(["query", "response"]))
 
     vocabulary.save(work.vocabulary)
@@ -161,9 +147,7 @@ def _real_rows(corpus: SplitCorpus, split: int, size: int) -> Iterator[pa.Table]
     schema = pa.schema([*ROWS, *own])
     waiting = schema.empty_table()
     for table in corpus.tables(corpus.splits == split):
-        waiting = pa.concat_tables(
-            [waiting, arranged(_columns(table) | {"origin": "real", "step": 0}, schema)]
-        )
+        waiting = pa.concat_tables([waiting, arranged(_columns(table) | {"origin": "real", "step": 0}, schema)])
         while len(waiting) >= size:
             yield waiting.slice(0, size)
             waiting = waiting.slice(size)

@@ -16,9 +16,7 @@ _FEW_PAIRS = 2_000
 _WEAK_MARGIN = 0.1
 
 
-def summarise(
-    run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: dict[str, float]
-) -> dict[str, Any]:
+def summarise(run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: dict[str, float]) -> dict[str, Any]:
     """`reasons` counts every candidate, as `write_shard` does."""
     work = Work(run)
     prepared: Prepared = read_json(work.prepared)
@@ -33,15 +31,11 @@ def summarise(
         "generated": reasons[KEPT],
         "shortfall": requested - reasons[KEPT],
         "candidates": reasons.total(),
-        "rejected": dict(
-            sorted((dropped + Counter(prepared["rejected"])).items(), key=lambda r: (-r[1], r[0]))
-        ),
+        "rejected": dict(sorted((dropped + Counter(prepared["rejected"])).items(), key=lambda r: (-r[1], r[0]))),
         "valid": prepared["valid"],
         "test": prepared["test"],
         "held_out_in_training": prepared["held_out_in_training"],
-        "input": {
-            key: dict(prepared)[key] for key in ("files", "pairs_read", "rejected", "unsampled", "truncated")
-        },
+        "input": {key: dict(prepared)[key] for key in ("files", "pairs_read", "rejected", "unsampled", "truncated")},
         "training": {"steps": standing["step"], "best_step": best.pop("step"), **best},
         "relevance_filter": read_json(work.calibration) if recipe.distil.relevance else None,
         "seconds": {stage: round(spent, 1) for stage, spent in seconds.items()},
@@ -67,14 +61,10 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], has_kl: bool = True
             f"KL is near zero ({kl:.3f} nats): the latent has collapsed and adds no variety. "
             "Raise loss.free_nats or network.word_dropout."
         )
-    if (rates := summary["relevance_filter"]) and rates["mismatched_rejected"] - rates[
-        "real_rejected"
-    ] < _WEAK_MARGIN:
+    if (rates := summary["relevance_filter"]) and rates["mismatched_rejected"] - rates["real_rejected"] < _WEAK_MARGIN:
         found.append(
             "The generator can hardly tell real pairs from mismatched ones, so the relevance filter is no guarantee."
         )
     if summary["held_out_in_training"]["valid"] == summary["valid"]:
-        found.append(
-            "Every validation pair also occurs in training, so the validation loss is not a held-out one."
-        )
+        found.append("Every validation pair also occurs in training, so the validation loss is not a held-out one.")
     return found

@@ -11,7 +11,7 @@ from dialaug.progress import Observer
 from dialaug.terminal.views import describe_plan, duration
 
 _LOG_INTERVAL = 30  # seconds
-_UNITS = {"train": "steps", "generate": "pairs", "write": "shards"}
+_UNITS = {"train": "steps", "generate": "pairs", "write": "shards", "students": "tasks"}
 
 
 class Bars(Observer):
@@ -24,7 +24,7 @@ class Bars(Observer):
         )
         self._bars = Progress(*columns, console=self._console, refresh_per_second=2, redirect_stdout=False)
         self._task: TaskID | None = None
-        self._planned = False
+        self._working = False
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -32,28 +32,26 @@ class Bars(Observer):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        if kind is None and self._planned:
+        if kind is None and self._working:
             self._end()
-        elif self._task is not None and not self._planned:
+        elif self._task is not None and not self._working:
             self._bars.remove_task(self._task)
         if self._console.is_terminal:
             self._bars.stop()
-        if kind is KeyboardInterrupt and self._planned:
+        if kind is KeyboardInterrupt and self._working:
             self.note("Stopped. Run the same command again to resume.")
 
     def plan(self, plan: dict[str, Any]) -> None:
-        self._planned = True
         self.note(describe_plan(plan))
 
     def begin(self, stage: str, total: int | None = None) -> None:
         if self._task is not None:
             self._end()
+        self._working |= total is not None
         self._stage, self._total, self._done, self._note = stage, total, 0, ""
         self._began = self._logged = time.monotonic()
         self._first: tuple[float, int] | None = None
-        self._task = self._bars.add_task(
-            stage, total=total, status="starting" if total else "reading the corpus"
-        )
+        self._task = self._bars.add_task(stage, total=total, status="starting" if total else "reading")
 
     def advance(self, done: int, note: str = "") -> None:
         assert self._task is not None and self._total is not None
@@ -62,11 +60,7 @@ class Bars(Observer):
         now, self._done, self._note = time.monotonic(), done, note
         # The rate leaves out the workers' start-up, and whatever an earlier attempt had done.
         since, already = self._first = self._first or (now, done)
-        left = (
-            duration((self._total - done) * (now - since) / (done - already)) + " left"
-            if done > already
-            else ""
-        )
+        left = duration((self._total - done) * (now - since) / (done - already)) + " left" if done > already else ""
         status = ", ".join(filter(None, [f"{done:,}/{self._total:,} {_UNITS[self._stage]}", left, note]))
         self._bars.update(self._task, completed=done, status=status)
         if now - self._logged >= _LOG_INTERVAL:
@@ -79,9 +73,7 @@ class Bars(Observer):
     def _end(self) -> None:
         assert self._task is not None
         count = f"{self._done:,} {_UNITS[self._stage]}" if self._total else "done"
-        status = ", ".join(
-            filter(None, [f"{count} in {duration(time.monotonic() - self._began)}", self._note])
-        )
+        status = ", ".join(filter(None, [f"{count} in {duration(time.monotonic() - self._began)}", self._note]))
         self._bars.update(self._task, total=1, completed=1, status=status)
         self._log(status)
 

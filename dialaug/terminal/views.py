@@ -35,9 +35,7 @@ def describe_plan(plan: dict[str, Any]) -> str:
         f"{plan['workers']} {plan['device']} worker{'s' * (plan['workers'] > 1)}, {recipe['precision']}.",
     ]
     if plan["rejected"]:
-        lines.insert(
-            1, f"Skipped in the input: {_counts(plan['rejected'])}. `dialaug inspect` gives the lines."
-        )
+        lines.insert(1, f"Skipped in the input: {_counts(plan['rejected'])}. `dialaug inspect` gives the lines.")
     return "\n".join(lines)
 
 
@@ -46,11 +44,7 @@ def show_dry_run(plan: dict[str, Any]) -> None:
     for section, values in plan["recipe"].items():
         if isinstance(values, dict):
             listed = " ".join(f"{key}={value}" for key, value in values.items() if value is not None)
-            print(
-                textwrap.fill(
-                    printable(listed), 100, initial_indent=f"{section:<10}", subsequent_indent=" " * 10
-                )
-            )
+            print(textwrap.fill(printable(listed), 100, initial_indent=f"{section:<10}", subsequent_indent=" " * 10))
     cost = plan["estimate"]
     print(
         f"\nEstimated time on this machine: {duration(cost['total_seconds'])} (training up to "
@@ -66,8 +60,8 @@ def show_run(summary: dict[str, Any], run: Path) -> None:
     skipped = summary["input"]["rejected"]
     dropped = {reason: count - skipped.get(reason, 0) for reason, count in summary["rejected"].items()}
     rows = {
-        "Real": f"{summary['real']:,} pairs; {summary['valid']:,} validation and {summary['test']:,} test pairs held out",
-        "Generated": f"{summary['generated']:,} of {summary['requested']:,} requested, shortfall {summary['shortfall']:,}",
+        "Real": f"{summary['real']:,} pairs; held out: {summary['valid']:,} validation, {summary['test']:,} test",
+        "Generated": "{generated:,} of {requested:,} requested, shortfall {shortfall:,}".format(**summary),
         "Rejected": _counts(dropped),
         "Skipped input": _counts(skipped),
     }
@@ -79,16 +73,15 @@ def show_run(summary: dict[str, Any], run: Path) -> None:
     if truncated := summary["input"]["truncated"]:
         rows["Long turns"] = f"{truncated:,} real pairs were cut for the generator, and are written whole"
     if any((seen := summary["held_out_in_training"]).values()):
-        rows["Overlap"] = (
-            f"{seen['valid']:,} validation and {seen['test']:,} test pairs also occur in training"
-        )
+        rows["Overlap"] = f"{seen['valid']:,} validation and {seen['test']:,} test pairs also occur in training"
     rows["Time"] = duration(sum(summary["seconds"].values()))
-    _show_rows(rows)
+    show_rows(rows)
     for warning in summary["warnings"]:
         print(f"\nWarning: {warning}")
-    print(
-        f"\nNext: dialaug export {shlex.quote(str(run))} --format jsonl -o {shlex.quote(f'{run.resolve().name}.jsonl')}"
-    )
+    folder, file = shlex.quote(str(run)), shlex.quote(f"{run.resolve().name}.jsonl")
+    print(f"\nRead the pairs:      {run / 'report.html'}")
+    print(f"Write one file:      dialaug export {folder} -o {file}")
+    print(f"Next, does it help?  dialaug evaluate {folder}")
 
 
 def show_inspection(found: dict[str, Any]) -> None:
@@ -101,7 +94,7 @@ def show_inspection(found: dict[str, Any]) -> None:
         "Other columns": ", ".join(found["columns"]),
         "Rejected": _counts(found["rejected"]) or "none",
     }
-    _show_rows(rows)
+    show_rows(rows)
     for row in found["rejected_rows"]:
         print(printable(f"  {row['file']}, line {row['line']}: {row['reason']}"))
     if (more := sum(found["rejected"].values()) - len(found["rejected_rows"])) > 0:
@@ -110,7 +103,7 @@ def show_inspection(found: dict[str, Any]) -> None:
 
 def show_export(exported: dict[str, Any]) -> None:
     print(f"Wrote {exported['rows']:,} rows to {' and '.join(map(str, exported['files']))}.")
-    _show_rows({"Left out": _counts(exported["left_out"]), "Changed": _counts(exported["changed"])})
+    show_rows({"Left out": _counts(exported["left_out"]), "Changed": _counts(exported["changed"])})
 
 
 def _show_examples(run: Path) -> None:
@@ -120,8 +113,7 @@ def _show_examples(run: Path) -> None:
 
     columns = ["source_id", "query", "response"]
     real, generated = (
-        read_table(RunFolder(run.expanduser()).shard(o, 0), columns).to_pylist()
-        for o in ("real", "generated")
+        read_table(RunFolder(run.expanduser()).shard(o, 0), columns).to_pylist() for o in ("real", "generated")
     )
     sources = {row["source_id"]: row for row in real}
     firsts = list({row["source_id"]: row for row in reversed(generated)}.values())[::-1]
@@ -136,7 +128,7 @@ def _show_examples(run: Path) -> None:
         console.print(table, width=min(console.width, 120))
 
 
-def _show_rows(rows: dict[str, str]) -> None:
+def show_rows(rows: dict[str, str]) -> None:
     for label, text in rows.items():
         if text:
             print(f"{label:<15}{printable(text)}")

@@ -49,7 +49,7 @@ class TokenPairs:
         return len(self.lengths)
 
     @classmethod
-    def write(cls, folder: Path, chunks: Iterable[tuple[list[list[int]], list[list[int]]]]) -> "TokenPairs":
+    def write(cls, folder: Path, chunks: Iterable[Sequence[list[list[int]]]]) -> "TokenPairs":
         """Store chunks of (queries, responses)."""
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / "tokens.int32").open("wb") as tokens, (folder / "lengths.int32").open("wb") as lengths:

@@ -82,6 +82,14 @@ class Vocabulary:
             for encoding in self._tokenizer.encode_batch_fast(texts)
         ]
 
+    def encode_sides(self, sides: Sequence[Sequence[str]], limit: int) -> list[list[list[int]]]:
+        """Encode [queries, responses]."""
+        return [self.encode(texts, limit) for texts in sides]
+
+    def long_turn(self, texts: Iterable[list[str]]) -> int:
+        """The length in tokens that nineteen texts in twenty do not exceed."""
+        return int(np.quantile([len(ids) - 1 for batch in texts for ids in self.encode(batch, 1_024)], 0.95))
+
     def decode(self, ids: np.ndarray) -> list[str]:
         """Spell padded rows of ids. Bytes that are not a whole character come out as U+FFFD."""
         spelt = ids >= CONTROL_IDS

@@ -38,27 +38,17 @@ class Trainer:
         self._objective = objective.to(compute.device)
         self._settings, self._seed, self._device = settings, seed, compute.device
         self._phases = objective.phases()
-        self.weights = {
-            name: Weights(phase.module, settings, compute.dtype) for name, phase in self._phases.items()
-        }
-        self._rank, self._workers = (
-            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        )
-        self._logged: dict[str, Tensor] = defaultdict(
-            lambda: torch.zeros((), dtype=torch.float64, device=self._device)
-        )
+        self.weights = {name: Weights(phase.module, settings, compute.dtype) for name, phase in self._phases.items()}
+        self._rank, self._workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self._logged: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64, device=self._device))
 
-    def fit(
-        self, train: TokenPairs, valid: TokenPairs, saved: Path, on_step: Callable[[Standing], None]
-    ) -> Standing:
+    def fit(self, train: TokenPairs, valid: TokenPairs, saved: Path, on_step: Callable[[Standing], None]) -> Standing:
         """Train until the epochs or the patience run out, going on from the checkpoint `saved`.
 
         The objective is left with the weights that did best on `valid`, in fp32.
         """
         settings = self._settings
-        tensors = {
-            f"{p}.{key}": t for p, weights in self.weights.items() for key, t in weights.state().items()
-        }
+        tensors = {f"{p}.{key}": t for p, weights in self.weights.items() for key, t in weights.state().items()}
         standing = checkpoint.restore(saved, tensors)
         self._use("master")
         steps = total_steps(len(train), settings)
@@ -66,9 +56,7 @@ class Trainer:
         while standing.step < steps and standing.checks_without_gain < settings.patience:
             epoch, place = divmod(standing.step, steps // settings.epochs)
             if order is None or place == 0:
-                order = train.epoch(
-                    settings.batch, np.random.default_rng(derive_seed(self._seed, _ORDER, epoch))
-                )
+                order = train.epoch(settings.batch, np.random.default_rng(derive_seed(self._seed, _ORDER, epoch)))
             self.step(train, order[place], standing.step)
             standing.step += 1
             if standing.step % settings.check_steps == 0 or standing.step == steps:

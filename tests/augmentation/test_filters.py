@@ -101,7 +101,5 @@ def test_similarity_is_nltks_to_the_closest_sibling_of_the_same_source(sources):
     kept = [(index, row) for index, (_, rows, _) in enumerate(sources) for row in rows]
     siblings.add(words(row for _, row in kept), np.array([index for index, _ in kept], int))
     asked = np.arange(len(sources))[::2]
-    expected = [
-        max(1 - jaccard_distance(set(new), set(old)) for old in [own, *rows]) for own, rows, new in sources
-    ]
+    expected = [max(1 - jaccard_distance(set(new), set(old)) for old in [own, *rows]) for own, rows, new in sources]
     assert siblings.similarity(words(sources[i][2] for i in asked), asked).tolist() == approx(expected[::2])

@@ -36,9 +36,7 @@ def reasons(responses, source=("Is it?", "Perhaps"), score=lambda query, respons
 
 
 def tracer():
-    return Scripted(
-        lambda direction, context, call: f"{'r' if direction == FORWARD else 'q'}{call}of{context}"
-    )
+    return Scripted(lambda direction, context, call: f"{'r' if direction == FORWARD else 'q'}{call}of{context}")
 
 
 def rows_of(rows):
@@ -103,9 +101,7 @@ def test_a_generator_with_two_answers_falls_short_and_no_copy_fills_the_gap():
 
 
 def test_each_source_gets_exactly_n_and_then_costs_nothing():
-    author = Scripted(
-        lambda direction, context, call: "" if context == "slow" and call < 4 else f"reply{call}"
-    )
+    author = Scripted(lambda direction, context, call: "" if context == "slow" and call < 4 else f"reply{call}")
     rows = filled([("quick", "a"), ("slow", "b")], author, 3, 99)
     assert Counter((row["source"], row["reason"]) for row in rows) == {
         (0, None): 3,

@@ -45,9 +45,7 @@ def json_lines(path):
 
 
 def test_jsonl_is_readable_with_generated_rows_first(tmp_path):
-    made = row(
-        "你吃饭了吗？", "还没有呢。", relevance=0.1, when=datetime(2020, 1, 2), score=float("nan"), raw=b"x"
-    )
+    made = row("你吃饭了吗？", "还没有呢。", relevance=0.1, when=datetime(2020, 1, 2), score=float("nan"), raw=b"x")
     result = export(make_run(tmp_path, [row()], [made]), "jsonl", tmp_path / "out.jsonl")
     assert (result.files, result.rows, result.left_out, result.changed) == (
         (tmp_path / "out.jsonl",),
@@ -95,9 +93,7 @@ def test_chats_start_with_the_user_and_never_swap_roles(tmp_path):
 
 
 def test_line_breaks_never_shift_parallel_files(tmp_path):
-    result = export(
-        make_run(tmp_path, [row("a\r\nb\u2028c", "d"), row("e", "f\rg")]), "parallel", tmp_path / "o"
-    )
+    result = export(make_run(tmp_path, [row("a\r\nb\u2028c", "d"), row("e", "f\rg")]), "parallel", tmp_path / "o")
     assert {path.name: path.read_text() for path in result.files} == {
         "o.src": "a b c\ne\n",
         "o.tgt": "d\nf g\n",
@@ -109,7 +105,7 @@ def test_line_breaks_never_shift_parallel_files(tmp_path):
     ("summary", "format", "output", "message"),
     [
         (None, "csv", "out", "not finished"),
-        ("[]", "csv", "out", "not a run folder"),
+        ("[]", "csv", "out", "no format_version"),
         ('{"format_version": 2}', "csv", "out", "newer dialaug"),
         ('{"format_version": 1}', "xml", "out", "Choose from: jsonl"),
         ('{"format_version": 1}', "csv", "run/out", "inside the run folder"),
@@ -154,17 +150,13 @@ TEXT = st.text("ab5 \t\r\n\"',;|=-@[\\你😀\u2028", min_size=1, max_size=8).ma
 @settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(st.lists(st.tuples(TEXT, TEXT, st.lists(TEXT, max_size=3)), min_size=1, max_size=4))
 def test_an_export_reads_back_as_the_same_pairs(format, triples):
-    rows = [
-        row(query, response, context=context, conversation_id="x") for query, response, context in triples
-    ]
+    rows = [row(query, response, context=context, conversation_id="x") for query, response, context in triples]
     with TemporaryDirectory() as name:
         folder = Path(name)
         suffix = {"openai": "jsonl", "sharegpt": "json"}.get(format, format)
         back = read_back(export(make_run(folder, rows), format, folder / f"out.{suffix}").files, folder)
     if format == "parallel":
-        triples = [
-            (" ".join(query.splitlines()), " ".join(reply.splitlines()), []) for query, reply, _ in triples
-        ]
+        triples = [(" ".join(query.splitlines()), " ".join(reply.splitlines()), []) for query, reply, _ in triples]
     elif format in ("openai", "sharegpt"):
         triples = [(query, reply, context[len(context) % 2 :]) for query, reply, context in triples]
     assert [(item["query"], item["response"], item["context"]) for item in back] == triples

@@ -104,9 +104,7 @@ def test_inputs_that_do_not_add_up_are_refused(tmp_path, monkeypatch, corpus, he
         load(corpus, **held_out)
 
 
-@pytest.mark.parametrize(
-    "flags", [{"layout": "csv"}, {"encoding": "rot13"}, {"context_turns": -1}, {"separator": ""}]
-)
+@pytest.mark.parametrize("flags", [{"layout": "csv"}, {"encoding": "rot13"}, {"context_turns": -1}, {"separator": ""}])
 def test_bad_options_name_their_flag(flags):
     with pytest.raises(InputError, match=next(iter(flags))):
         ReadOptions(**flags)
@@ -165,9 +163,7 @@ def test_parquet_types_stay(tmp_path):
 def test_columns_unify_and_conflicts_become_json_text(rows):
     first = {"q": "a", "a": "b", "mixed": 1, "number": 1, "tags": [], "odd": {}}
     last = {"q": "c", "a": "d", "mixed": {"k": "é"}, "number": 0.5, "tags": ["x"], "late": "\ud800"}
-    table = load([*[first] * rows, last])[1].drop_columns(
-        ["context", "dialogue_id", "split", "response_role"]
-    )
+    table = load([*[first] * rows, last])[1].drop_columns(["context", "dialogue_id", "split", "response_role"])
     assert [list(row.values()) for row in table.take([0, rows]).to_pylist()] == [
         ["a", "b", "1", 1.0, [], "{}", None],
         ["c", "d", '{"k": "é"}', 0.5, ["x"], None, "\\ud800"],
@@ -212,9 +208,7 @@ def test_no_dialogue_straddles_two_tables_and_context_is_bounded(tmp_path):
     assert next(intake.batches())["context"][6].as_py() == ["e", "f"]
 
 
-@pytest.mark.parametrize(
-    ("flags", "ids"), [({}, [0, 0, 1, 2]), ({"dialogue_column": "chat_id"}, [0, 0, 0, 1])]
-)
+@pytest.mark.parametrize(("flags", "ids"), [({}, [0, 0, 1, 2]), ({"dialogue_column": "chat_id"}, [0, 0, 0, 1])])
 def test_rows_of_pairs_with_one_id_are_one_dialogue(flags, ids):
     table = load([{"q": "a", "a": "b", "chat_id": key} for key in "xxyx"], ReadOptions(**flags))[1]
     assert table["dialogue_id"].to_pylist() == ids

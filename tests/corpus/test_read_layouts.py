@@ -46,8 +46,7 @@ PAIR_FILES = {
     "clean.csv": CSV,
     "windows.CSV": "\ufeff" + CSV.replace("\n", "\r\n"),
     "old_mac.csv": CSV.replace("\n", "\r"),
-    "titled.csv": "Support chats\nExported, by Ann\n,\n"
-    + CSV.replace("question,answer", "QUESTION , Answer"),
+    "titled.csv": "Support chats\nExported, by Ann\n,\n" + CSV.replace("question,answer", "QUESTION , Answer"),
     "gaps.csv": CSV.replace("\n", "\n,\n  \n"),
     "semicolons.csv": "sep=;\nQ;A;\n" + TSV.replace("\t", ";").replace("\n", ";\n"),
     "spaced.csv": CSV.replace(',"', ', "'),
@@ -75,11 +74,7 @@ CHAIN_FILES = {
         "turns",
         json.dumps(
             [
-                {
-                    "conversations": [
-                        {"from": who, "value": text} for who, text in zip("xyx", turns, strict=False)
-                    ]
-                }
+                {"conversations": [{"from": who, "value": text} for who, text in zip("xyx", turns, strict=False)]}
                 for turns in ("abc", "de")
             ]
         ),

@@ -18,9 +18,7 @@ DIALOGUES = [[f"dialogue {d} turn {t}" for t in range(2 + d % 5)] for d in range
 def split(tmp_path_factory):
     def split(corpus=DIALOGUES, valid=None, test=None, **request):
         recipe = resolve(request, Facts())
-        found = SplitCorpus.of(
-            take_in(corpus, recipe.input, tmp_path_factory.mktemp("spool"), valid, test), recipe
-        )
+        found = SplitCorpus.of(take_in(corpus, recipe.input, tmp_path_factory.mktemp("spool"), valid, test), recipe)
         return [
             [query for table in found.tables(found.splits == part) for query in table["query"].to_pylist()]
             for part in (TRAIN, VALID, TEST, UNSAMPLED)
@@ -32,9 +30,7 @@ def split(tmp_path_factory):
 @given(st.lists(st.integers(1, 40), min_size=3, max_size=60))
 def test_every_split_gets_whole_dialogues(sizes):
     dialogues = np.repeat(np.arange(len(sizes)), sizes)
-    splits = hold_out(
-        np.full(len(dialogues), TRAIN), dialogues, mix(np.arange(len(dialogues))), SplitSettings()
-    )
+    splits = hold_out(np.full(len(dialogues), TRAIN), dialogues, mix(np.arange(len(dialogues))), SplitSettings())
     assert set(splits) == {TRAIN, VALID, TEST}
     assert len(set(zip(dialogues, splits, strict=True))) == len(sizes)
 

@@ -75,11 +75,7 @@ def likelihood(logits, path):
 def test_a_wide_beam_finds_the_likeliest_utterance(seed):
     logits = torch.full((4, 32, 32), -1e4)
     logits[:, :5, :5] = 2 * torch.randn(4, 5, 5, generator=rng(seed))
-    paths = [
-        (*words, END, PAD, PAD, PAD)[:4]
-        for size in range(5)
-        for words in itertools.product((3, 4), repeat=size)
-    ]
+    paths = [(*words, END, PAD, PAD, PAD)[:4] for size in range(5) for words in itertools.product((3, 4), repeat=size)]
     for chain, found in zip(logits, beam_search(chains(logits), 3, 32).tolist(), strict=True):
         assert tuple(found) in paths
         assert likelihood(chain, found) == approx(max(likelihood(chain, path) for path in paths), abs=1e-4)

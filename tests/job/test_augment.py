@@ -1,4 +1,4 @@
-"""The whole job through the Python function. These tests share one Ray."""
+"""The whole job through the Python function."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -17,13 +18,13 @@ import torch
 import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
-from toys import contents, rows, toy_pairs
+from sample_run import AWKWARD, BAD, HELD_OUT, PAIRS, TRAIN
+from toys import contents, rows
 
 import dialaug
 from dialaug import DialaugError, InputError
 from dialaug.cli import main
 from dialaug.cluster.data import map_shards
-from dialaug.cluster.session import connected
 from dialaug.cluster.train import on_every_rank
 from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
@@ -32,57 +33,7 @@ from dialaug.stages.prepare import SplitCorpus, prepare
 from dialaug.stages.train import new_objective, train
 from dialaug.text.words import Words, pair_keys
 
-PAIRS = toy_pairs(300)
-AWKWARD = [
-    ("Is v2.4.1 out?", "Yes, since 9:30."),
-    ("I don't live in the U.K.", "=SUM(A1) <pad> [red]\x1b[2J"),
-    ("你吃饭了吗？", "还没有呢。"),
-    ("word " * 4999 + "end", "That was long."),
-]
-TRAIN = AWKWARD + PAIRS[:236]
-BAD = [("", "no query"), ("no response", "   "), ("a null", None)]
-HELD_OUT = {"valid": PAIRS[236:270], "test": [*PAIRS[270:], TRAIN[10]]}
-OPTIONS = {"n": 3, "size": "tiny", "seed": 7, **HELD_OUT}
-SETTINGS = {"generate.shard_pairs": 80, "train.epochs": 15}
 DATA = "augmented", "rejected", "valid", "test"
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with connected(3) as cluster:
-        yield cluster
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    path = tmp_path_factory.mktemp("input") / "pairs.jsonl"
-    records = [{"query": q, "response": r, "code": f"{i:03}"} for i, (q, r) in enumerate(TRAIN + BAD)]
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    return path
-
-
-@pytest.fixture(scope="module")
-def augment(cluster, corpus):
-    def augment(output, settings=None, source=corpus, **options):
-        return dialaug.augment(
-            source, output, settings=SETTINGS | (settings or {}), **({"workers": 2} | OPTIONS | options)
-        )
-
-    return augment
-
-
-@pytest.fixture(scope="module")
-def run(augment, corpus, tmp_path_factory):
-    before = contents(corpus.parent)
-    run = tmp_path_factory.mktemp("runs") / "first"
-    assert augment(run) == json.loads((run / "summary.json").read_text())
-    assert contents(corpus.parent) == before
-    return run
-
-
-@pytest.fixture(scope="module")
-def summary(run):
-    return json.loads((run / "summary.json").read_text())
 
 
 def generated(run):
@@ -95,7 +46,7 @@ def pairs_of(table):
 
 def test_the_folder_holds_what_the_manual_says(run):
     names = {path.name for path in run.iterdir()} - {".lock"}
-    assert names == {*DATA, "generator", "config.yaml", "manifest.json", "summary.json"}
+    assert names == {*DATA, "generator", "config.yaml", "manifest.json", "report.html", "summary.json"}
     assert yaml.safe_load((run / "config.yaml").read_text())["train"]["epochs"] == 15
     assert rows(run / "valid")[0].keys() == rows(run / "augmented")[0].keys()
 
@@ -129,9 +80,7 @@ def test_no_row_repeats_another_or_a_held_out_pair_across_shards(run):
     everything = pairs_of(generated(run)) + TRAIN + PAIRS[236:]
     keys = pair_keys(*(Words.of(side) for side in zip(*everything, strict=True)))
     assert len(set(keys.tolist())) == len(everything)
-    lost = [
-        row for row in rows(run / "rejected") if row["reason"] == "repeat" and row["relevance"] is not None
-    ]
+    lost = [row for row in rows(run / "rejected") if row["reason"] == "repeat" and row["relevance"] is not None]
     assert lost, "the corpus must be narrow enough for shards to collide"
 
 
@@ -189,9 +138,7 @@ def test_a_command_that_would_give_other_rows_is_refused(augment, run, change, m
 def test_the_same_seed_gives_the_same_bytes_when_one_worker_trains(augment, run, tmp_path):
     augment(tmp_path, workers=1)
     assert contents(tmp_path, *DATA) == contents(run, *DATA)
-    assert (tmp_path / "generator/model.safetensors").read_bytes() == (
-        run / "generator/model.safetensors"
-    ).read_bytes()
+    assert (tmp_path / "generator/model.safetensors").read_bytes() == (run / "generator/model.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -242,8 +189,7 @@ def test_a_reused_generator_cannot_be_given_other_settings(augment, run, tmp_pat
 
 def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(augment, tmp_path):
     pairs = [
-        (f"Is {word} in?", f"{word} is")
-        for word in (f"{a}{b}o" for a in "bcdfghjklm" for b in "abcdefghijklmnopqrst")
+        (f"Is {word} in?", f"{word} is") for word in (f"{a}{b}o" for a in "bcdfghjklm" for b in "abcdefghijklmnopqrst")
     ]
     settings = {
         "text.vocab_size": 50,
@@ -291,7 +237,7 @@ def test_the_command_ends_with_examples_counts_and_the_next_step(run, corpus, tm
     printed = capsys.readouterr().out
     assert r"=SUM(A1) <pad> [red]\x1b[2J" in printed and "\x1b" not in printed
     assert re.search(r"Generated +8 of 8 requested", printed)
-    assert "Next: dialaug " in printed and " 'my run'" in printed
+    assert printed.endswith("dialaug evaluate 'my run'\n")
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv", "tsv", "openai", "sharegpt", "parallel"])
@@ -318,20 +264,19 @@ print(author.write(0, ["Do you like tea today?"], [], 0).texts[0])
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip().endswith(".")
 
 
-def test_two_train_workers_end_with_identical_weights(cluster, tmp_path):
-    recipe = resolve(checked({"size": "tiny", "train.epochs": 3, "train.weight_decay": 0}), Facts(270))
+@pytest.mark.parametrize("private", [True, False], ids=["private Ray", "the user's cluster"])
+def test_two_train_workers_end_with_identical_weights(cluster, tmp_path, private):
+    recipe = resolve(checked({"size": "tiny", "train.epochs": 3, "train.weight_decay": 0}), Facts(360))
     corpus = SplitCorpus.of(take_in(PAIRS, recipe.input, tmp_path), recipe)
     vocabulary, run = corpus.learn_vocabulary(recipe.text), RunFolder(tmp_path / "run")
     prepare(corpus, vocabulary, None, recipe, run)
 
     def work(rank):
         assert torch.distributed.get_world_size() == 2
-        weights = {
-            name: value.clone() for name, value in train(run, recipe, False, rank).state_dict().items()
-        }
+        weights = {name: value.clone() for name, value in train(run, recipe, False, rank).state_dict().items()}
         save_file(weights, tmp_path / f"{rank}-{os.getpid()}.weights")
 
-    on_every_rank(work, 2, 1, cluster, tmp_path / "ray")
+    on_every_rank(work, 2, 1, replace(cluster, private=private), tmp_path / "ray")
     first, second = map(load_file, sorted(tmp_path.glob("*.weights")))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     untrained = new_objective(vocabulary, recipe).state_dict()

@@ -77,8 +77,6 @@ def test_flags_win_over_set_and_set_over_the_config_file(command):
 
 
 def test_inspect_tells_people_and_programs(command):
-    assert re.search(
-        r"Pairs +100\n.*pairs.jsonl, line 101: empty_query", command("inspect data")[1], re.DOTALL
-    )
+    assert re.search(r"Pairs +100\n.*pairs.jsonl, line 101: empty_query", command("inspect data")[1], re.DOTALL)
     found = json.loads(command("inspect data --json")[1])
     assert (found["pairs"], found["first_pair"]) == (100, list(toy_pairs(1)[0]))

@@ -2,8 +2,8 @@
 
 import ipaddress
 import json
+import os
 import signal
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -17,9 +17,7 @@ from safetensors import safe_open
 from toys import contents, toy_pairs, write_jsonl
 
 JOB = Path(__file__).parents[2] / "jobs" / "augment.py"
-FLAGS = (
-    "-n 3 --size tiny --workers 2 --set generate.shard_pairs=4 --set train.epochs=100 --set train.patience=99"
-)
+FLAGS = "-n 3 --size tiny --workers 2 --set generate.shard_pairs=4 --set train.epochs=100 --set train.patience=99"
 
 
 def wait_until(condition, job=None):
@@ -39,9 +37,15 @@ def has_ended(process):
 def started(corpus, run):
     """Run the job, and afterwards wait until none of its processes is left."""
     with (run.parent / "log").open("w") as log:
+        # Without what the tests' own Ray has set, so that the job must set it for itself.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "GLOO_"))}
         command = [sys.executable, JOB, corpus, "-o", run, *FLAGS.split()]
         job = psutil.Popen(
-            command, stdout=log, stderr=log, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+            command,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     job.family = []
     try:
@@ -67,9 +71,7 @@ def checkpoint_step(run):
 
 
 def shard_times(run):
-    return {
-        path.name: path.stat().st_mtime_ns for path in (run / "work" / "rounds" / "0").glob("[!.]*.parquet")
-    }
+    return {path.name: path.stat().st_mtime_ns for path in (run / "work" / "rounds" / "0").glob("[!.]*.parquet")}
 
 
 @pytest.fixture(scope="module")
@@ -135,18 +137,12 @@ def test_all_attempts_log_to_one_mlflow_run_with_no_step_twice(story):
     experiment = client.get_experiment_by_name("dialaug").experiment_id
     (logged,) = client.search_runs([experiment], f"tags.`dialaug.folder` = '{story.run}'")
     assert logged.info.status == "FINISHED"
-    assert [point.step for point in client.get_metric_history(logged.info.run_id, "kl")] == list(
-        range(25, 301, 25)
-    )
+    assert [point.step for point in client.get_metric_history(logged.info.run_id, "kl")] == list(range(25, 301, 25))
 
 
 def test_the_private_ray_uses_loopback_only_and_has_no_dashboard(story):
-    addresses = {
-        ipaddress.ip_address(end.ip) for one in story.sockets for end in (one.laddr, one.raddr) if end
-    }
-    assert addresses and all(
-        (getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses
-    )
+    addresses = {ipaddress.ip_address(end.ip) for one in story.sockets for end in (one.laddr, one.raddr) if end}
+    assert addresses and all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
     assert sum("RayTrainWorker" in command for command in story.commands) == 2
     assert not any("dashboard/dashboard.py" in command for command in story.commands)
 

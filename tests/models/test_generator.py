@@ -37,9 +37,7 @@ def test_padding_changes_no_loss(recipe):
 @each_shape
 def test_the_adversarial_loss_reaches_the_generators_weights(recipe):
     def gradients(weight):
-        objective = objective_of(
-            VOCABULARY, replace(recipe, loss=replace(recipe.loss, adversary_weight=weight))
-        )
+        objective = objective_of(VOCABULARY, replace(recipe, loss=replace(recipe.loss, adversary_weight=weight)))
         terms = all_terms(objective, BATCH)["generator"]
         names, parameters = zip(*objective.generator.named_parameters(), strict=True)
         return [
@@ -57,9 +55,7 @@ def test_the_adversarial_loss_reaches_the_generators_weights(recipe):
     for part in ("encoder.forwards", "encoder.backwards", "recognition_network", "to_state", "decoder.gru"):
         reached = [gradient.abs().sum() > 0 for name, gradient in adversarial.items() if part in name]
         assert reached and all(reached), part
-    assert_close(
-        {name: heavy[name] - light[name] for name in light}, {n: 10 * g for n, g in adversarial.items()}
-    )
+    assert_close({name: heavy[name] - light[name] for name in light}, {n: 10 * g for n, g in adversarial.items()})
 
 
 @each_shape
@@ -121,11 +117,7 @@ def test_size_paper_is_the_papers_model():
     objective = Objective(1000, recipe.network, recipe.loss)
     shapes = {name: tuple(p.shape) for name, p in objective.named_parameters()}
     for direction in ("forwards", "backwards"):
-        own = {
-            name.split(".", 2)[2]: s
-            for name, s in shapes.items()
-            if name.startswith(f"generator.{direction}")
-        }
+        own = {name.split(".", 2)[2]: s for name, s in shapes.items() if name.startswith(f"generator.{direction}")}
         assert {name: shape for name, shape in own.items() if name.endswith("weight")} == {
             "embedding.weight": (1000, 500),
             **{
@@ -157,9 +149,7 @@ def test_size_paper_is_the_papers_model():
 def test_a_stored_generator_loads_whole(recipe, tmp_path):
     generator = Generator(len(VOCABULARY), recipe.network)
     StoredGenerator(generator, VOCABULARY, recipe.of_generator()).save(tmp_path)
-    assert_close(
-        StoredGenerator.load(tmp_path).generator.state_dict(), generator.state_dict(), rtol=0, atol=0
-    )
+    assert_close(StoredGenerator.load(tmp_path).generator.state_dict(), generator.state_dict(), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -172,9 +162,7 @@ def test_a_stored_generator_loads_whole(recipe, tmp_path):
     ],
 )
 def test_a_damaged_generator_is_explained(name, content, message, tmp_path):
-    StoredGenerator(Generator(len(VOCABULARY), tiny().network), VOCABULARY, tiny().of_generator()).save(
-        tmp_path
-    )
+    StoredGenerator(Generator(len(VOCABULARY), tiny().network), VOCABULARY, tiny().of_generator()).save(tmp_path)
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         StoredGenerator.load(tmp_path)

@@ -54,7 +54,5 @@ def test_a_text_is_read_the_same_in_any_batch(texts):
     together = Words.of(texts)
     assert len(together.keys) == len(texts)
     for row, text in enumerate(texts):
-        for alone, selected in zip(
-            Words.of([text]), together.select(np.arange(len(texts)) == row), strict=True
-        ):
+        for alone, selected in zip(Words.of([text]), together.select(np.arange(len(texts)) == row), strict=True):
             assert alone.tolist() == selected.tolist()

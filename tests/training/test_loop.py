@@ -18,18 +18,14 @@ VOCABULARY = vocabulary_of(PAIRS)
 DEVICES = {
     "fp32": CPU,
     "bf16": Compute(torch.device("cpu"), torch.bfloat16),
-    "cuda": Compute(
-        torch.device("cuda"), torch.bfloat16 if best_precision(True) == "bf16" else torch.float32
-    ),
+    "cuda": Compute(torch.device("cuda"), torch.bfloat16 if best_precision(True) == "bf16" else torch.float32),
 }
 
 
 def fit(folder, recipe, on_step=lambda standing: None, train=PAIRS[:300], valid=PAIRS[300:], compute=CPU):
     objective = objective_of(VOCABULARY, recipe)
     data = tokens_of(train, VOCABULARY, folder / "train"), tokens_of(valid, VOCABULARY, folder / "valid")
-    standing = Trainer(objective, recipe.train, recipe.seed, compute).fit(
-        *data, folder / "checkpoint", on_step
-    )
+    standing = Trainer(objective, recipe.train, recipe.seed, compute).fit(*data, folder / "checkpoint", on_step)
     return objective, standing
 
 

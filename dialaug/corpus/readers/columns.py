@@ -42,9 +42,7 @@ def encodable(text: str) -> str:
 
 def as_text(values: Iterable[Any]) -> pa.Array:
     """Text stays as it is and everything else becomes JSON."""
-    texts = (
-        value if value is None or isinstance(value, str) else to_json(value) for value in map(plain, values)
-    )
+    texts = (value if value is None or isinstance(value, str) else to_json(value) for value in map(plain, values))
     return pa.array([text and encodable(text) for text in texts], pa.string())
 
 

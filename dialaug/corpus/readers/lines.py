@@ -19,9 +19,7 @@ def marked_layout(lines: list[str]) -> str | None:
         "parlai": lambda line: "\t" in line and (line.startswith("text:") or "\ttext:" in line),
         "conv": _CONV.match,
     }
-    return next(
-        (name for name, test in tests.items() if 2 * sum(map(bool, map(test, filled))) > len(filled)), None
-    )
+    return next((name for name, test in tests.items() if 2 * sum(map(bool, map(test, filled))) > len(filled)), None)
 
 
 def unmarked_layout(lines: list[str]) -> str:
@@ -106,9 +104,7 @@ def read_alternating(lines: Lines, keep: int) -> Iterator[Dialogue]:
         response = next(turns, None)
         if response is None:
             hint = f" The blank line {blank} may be the cause." if blank else ""
-            raise Unreadable(
-                f"the last query has no response, so the lines may be out of step.{hint}", query.line
-            )
+            raise Unreadable(f"the last query has no response, so the lines may be out of step.{hint}", query.line)
         if response.flaw == "empty":
             blank = blank or response.line
         yield [make_pair(query, response, [])]
@@ -124,9 +120,7 @@ def read_parallel(queries: Lines, responses: Lines) -> Iterator[Dialogue]:
             blanks = range(blanks.start if blanks else number, number + 1)
             continue
         if not (left and right):
-            raise Unreadable(
-                f"the file of {'responses' if left else 'queries'} ends before this line.", number
-            )
+            raise Unreadable(f"the file of {'responses' if left else 'queries'} ends before this line.", number)
         for line in blanks:
             yield [Rejected("empty_query", line)]
         blanks = range(0)

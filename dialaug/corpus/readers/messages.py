@@ -46,12 +46,8 @@ def speaker_of(value: object) -> str | None:
 
 def read_messages(messages: list[Any], line: int, columns: Columns, options: ReadOptions) -> Dialogue:
     if set(map(type, messages)) == {str}:
-        return pair_up(
-            (make_turn(text, line, None, columns) for text in messages), options.context_turns, line
-        )
-    return read_speakers(
-        bounded(message_turns(messages, line, columns, options), line), line, options.context_turns
-    )
+        return pair_up((make_turn(text, line, None, columns) for text in messages), options.context_turns, line)
+    return read_speakers(bounded(message_turns(messages, line, columns, options), line), line, options.context_turns)
 
 
 def read_speakers(turns: list[Turn], line: int, keep: int) -> Dialogue:
@@ -88,9 +84,7 @@ def message_turns(messages: list[Any], line: int, columns: Columns, options: Rea
         elif not isinstance(message, Mapping):
             yield make_turn(message, line, None, columns)
         else:
-            text, speaker, query, response = _message_keys(
-                tuple(message), options.text_column, options.speaker_column
-            )
+            text, speaker, query, response = _message_keys(tuple(message), options.text_column, options.speaker_column)
             if query and response:
                 yield make_turn(message[query], line, "user", columns)
                 yield make_turn(message[response], line, "assistant", columns)

@@ -48,9 +48,7 @@ class Reading:
                         entry["pairs"] += len(pairs)
                         self._count(name, split, pairs, rejected)
                         yield name, split, pairs, rejected
-            self.files += entries.values() or [
-                {"path": name, "layout": "empty", "split": source.split, "pairs": 0}
-            ]
+            self.files += entries.values() or [{"path": name, "layout": "empty", "split": source.split, "pairs": 0}]
         if not self.splits:
             raise self.no_pairs("pairs", self.sources)
         if empty := [s for s in self.sources if s.forced and s.split not in self.splits]:

@@ -42,9 +42,7 @@ class Source:
     forced: bool = False  # given as --valid or --test
 
 
-def find_sources(
-    corpus: Any, valid: Any, test: Any, options: ReadOptions, avoid: Path | None = None
-) -> list[Source]:
+def find_sources(corpus: Any, valid: Any, test: Any, options: ReadOptions, avoid: Path | None = None) -> list[Source]:
     """`avoid` is the job's own output: a subfolder that holds it is no part of the corpus."""
     held: list[Source] = []
     for split, given in (("valid", valid), ("test", test)):
@@ -57,9 +55,7 @@ def find_sources(
     taken = _identities(held)
     own = [source for source in _locate(corpus, None, options, avoid) if not _identities([source]) & taken]
     if not own:
-        raise InputError(
-            "Every file of the corpus is also given as --valid or --test: none is left to train on."
-        )
+        raise InputError("Every file of the corpus is also given as --valid or --test: none is left to train on.")
     return own + held
 
 
@@ -75,9 +71,7 @@ def _locate(given: Any, split: str | None, options: ReadOptions, avoid: Path | N
         ]
     if not (hasattr(given, "__arrow_c_stream__") or hasattr(given, "iter_batches")):
         if isinstance(given, Mapping | bytes) or not hasattr(given, "__iter__"):
-            raise InputError(
-                f"{name} must be paths, a table or a list of dialogues, not {type(given).__name__}."
-            )
+            raise InputError(f"{name} must be paths, a table or a list of dialogues, not {type(given).__name__}.")
         items = iter(given)
         first = list(islice(items, 1))
         given = chain(first, items)

@@ -41,9 +41,7 @@ def find_header(head: Head, options: ReadOptions) -> Header | None:
         return None
     found: list[tuple[int, int, int, Header]] = []
     for separator in _separators(head, options):
-        for number, line in islice(
-            (item for item in head if item[1].strip(f" \r\n{separator}")), _TITLE_ROWS
-        ):
+        for number, line in islice((item for item in head if item[1].strip(f" \r\n{separator}")), _TITLE_ROWS):
             names = _peek(line[:_LONGEST_HEADER], separator)[:MAX_COLUMNS]
             with suppress(NoFields):
                 # One name alone is also what a line of chat, or a title, can look like.

@@ -33,8 +33,7 @@ def gather(items: Iterable[tuple[str, int, T]]) -> Iterator[list[T]]:
         rows = ((ascii(dialogue), line, pickle.dumps(item)) for dialogue, line, item in items)
         store.executemany("INSERT INTO items VALUES (?, ?, ?)", rows)
         ordered = store.execute(
-            "SELECT min(rowid) OVER (PARTITION BY dialogue) AS first, line, item "
-            "FROM items ORDER BY first, rowid"
+            "SELECT min(rowid) OVER (PARTITION BY dialogue) AS first, line, item FROM items ORDER BY first, rowid"
         )
         for _, group in groupby(ordered, itemgetter(0)):
             first = next(group)

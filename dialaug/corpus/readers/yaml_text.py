@@ -57,9 +57,7 @@ def _tokens(events: Iterator[yaml.Event]) -> Iterator[str]:
         first = len(kept)
         if isinstance(event, yaml.AliasEvent):
             if anchor not in anchors:
-                raise Unreadable(
-                    f"*{anchor} is undefined. Put quotes round text that starts with *.", line + 1
-                )
+                raise Unreadable(f"*{anchor} is undefined. Put quotes round text that starts with *.", line + 1)
             token, anchor = "".join(kept[anchors[anchor]]), None
             if (expanded := expanded + len(token)) > MAX_CHARACTERS:
                 raise Unreadable(f"aliases expand to more than {MAX_CHARACTERS:,} characters.", line + 1)

@@ -1,0 +1,106 @@
+"""`evaluate`: train students with and without a run's new rows, on Ray, and give the verdict."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from dialaug.cluster.data import map_shards
+from dialaug.cluster.session import Cluster, connected
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
+from dialaug.evaluation import set_up
+from dialaug.evaluation.bench import RAW, Bench
+from dialaug.evaluation.description import describe
+from dialaug.evaluation.results import Results
+from dialaug.evaluation.schedule import Task, tuned, waves
+from dialaug.evaluation.verdict import ADVICE, AUGMENTED, NOISE, Verdict, decide, differences
+from dialaug.progress import Observer
+from dialaug.report.run_report import write_report
+from dialaug.tracking import Tracker, figures
+
+RANDOM_REPLIES = 20_000  # real responses to draw the random row from
+
+
+def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer) -> dict[str, Any]:
+    started, summary = time.monotonic(), run.read_summary()
+    if run.verdict.exists():
+        before = read_versioned(run.verdict)
+        if (before["seeds"], before["rows_digest"]) == (seeds, set_up.digest([run])):
+            observer.note("This run is already evaluated.")
+            return before
+    with run.claimed(), connected(workers) as cluster:
+        bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts())
+        generated = sum(map(len, set_up.pairs(run, "generated")))
+        found: dict[str, Any] = {"arms": {}, "differences": {}}
+        if not generated:
+            verdict = Verdict("no_gain", "The run has no generated rows.")
+        elif not held_out["valid"] or not held_out["test"]:
+            verdict = Verdict(
+                "no_gain", "Too few test pairs to tell: every test or validation pair occurs in training."
+            )
+        else:
+            bench.add_arm(NOISE, set_up.noise_pairs(run, generated))
+            bench.add_arm(AUGMENTED, set_up.pairs(run, "generated"))
+            run_students(bench, [NOISE, AUGMENTED], seeds, cluster, observer)
+            results = Results(bench, seeds)
+            arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in (RAW, NOISE, AUGMENTED)}
+            arms["random"] = results.random_row(set_up.sample_of_real(run, RANDOM_REPLIES)[1])
+            found = {"arms": arms, "differences": differences(results)}
+            verdict = decide(found["differences"], held_out["test"])
+        manifest = read_json(run.manifest)
+        record = {
+            "format_version": FORMAT_VERSION,
+            **verdict._asdict(),
+            "advice": ADVICE[verdict.verdict],
+            "seeds": seeds,
+            "held_out": held_out,
+            **found,
+            "corpus": describe(run, manifest["recipe"]["scheme"], generated),
+            "student": {key: asdict(bench.recipe)[key] for key in ("text", "network", "train", "decode")},
+            "rows_digest": set_up.digest([run]),
+            "seconds": round(time.monotonic() - started, 1),
+        }
+        _log(record, run, manifest["id"], summary["mlflow_run_id"], observer)
+        write_report(run, summary, record)
+        write_json(run.verdict, record)
+        bench.clear_work()
+        return record
+
+
+def run_students(
+    bench: Bench,
+    arms: Sequence[str],
+    seeds: int,
+    cluster: Cluster,
+    observer: Observer,
+    *,
+    tune_all: bool = True,
+) -> None:
+    planned = list(waves(bench, arms, seeds, tune_all=tune_all))
+    observer.begin("students", sum(map(len, planned)))
+    done = 0
+    for tasks in planned:
+        for _ in map_shards(partial(_call, tasks), list(range(len(tasks))), cluster, bench.work):
+            done += 1
+            observer.advance(done)
+
+
+def _call(tasks: list[Task], number: int) -> None:
+    tasks[number]()
+
+
+def _log(record: dict[str, Any], run: RunFolder, run_id: str, parent: str | None, observer: Observer) -> None:
+    """One MLflow run for each arm, under the run that `augment` logged."""
+    tags = {"dialaug.folder": str(run.path), "dialaug.verdict": record["verdict"]}
+    tags |= {"mlflow.parentRunId": parent} if parent else {}
+    for arm, row in record["arms"].items():
+        own_id = f"{run_id}-{record['rows_digest'][:8]}-{record['seeds']}-{arm}"
+        params = {"arm": arm, "seeds": record["seeds"]}
+        if "tuning" in row:
+            params["dropout"] = row["tuning"][0]["dropout"]
+        by_seed = {f"seed_{seed}": scores for seed, scores in enumerate(row["seeds"])}
+        tracker = Tracker(own_id, f"{run.path.name}/{arm}", params, tags, observer.note)
+        if not tracker.close("FINISHED", [], dict(figures(row | by_seed))):
+            break

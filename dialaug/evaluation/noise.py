@@ -1,0 +1,25 @@
+"""Word-noise copies of real pairs: the augmentation that anyone can have for free."""
+
+import random
+import re
+from collections.abc import Iterator
+
+RATE = 0.1
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff"
+_WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)")  # with the space before it
+
+
+def noisy_copies(texts: list[str], rng: random.Random) -> Iterator[str]:
+    """One word in ten is dropped, swapped with the next, or replaced by a word drawn from the texts."""
+    rows = [_WORD.findall(f" {text}") for text in texts]
+    pool = [word for row in rows for word in row]
+    for row in rows:
+        for place in [place for place in range(len(row)) if rng.random() < RATE]:
+            change = rng.choice(("drop", "swap", "replace"))
+            if change == "replace":
+                row[place] = rng.choice(pool)
+            elif change == "swap":
+                row[place : place + 2] = reversed(row[place : place + 2])
+            elif sum(map(bool, row)) > 1:
+                row[place] = ""
+        yield "".join(row).strip()

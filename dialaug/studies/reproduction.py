@@ -1,0 +1,111 @@
+"""Run one of Li et al.'s experiments: make its runs, then train a student on each."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dialaug.cluster.session import Cluster, connected
+from dialaug.comparison import RANDOM_REPLIES, run_students
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.storage import FORMAT_VERSION, write_json
+from dialaug.errors import InputError
+from dialaug.evaluation import set_up
+from dialaug.evaluation.bench import RAW
+from dialaug.evaluation.results import Results
+from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
+from dialaug.evaluation.verdict import differences
+from dialaug.progress import Observer
+from dialaug.studies import paper
+from dialaug.studies.tables import write_results
+
+STUDIES = ("table3", "distillation", "curve")
+_MARKER = "study.json"
+# The paper distils by Jaccard similarity alone, so our further filters stay out of its experiments.
+_PAPERS_FILTERS = {"distil.relevance": 0, "distil.echo": 1, "distil.looping": False}
+
+
+class Variant(NamedTuple):
+    model: str
+    scheme: str
+    distilled: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"{self.model}_{self.scheme}{'' if self.distilled else '_undistilled'}"
+
+
+_VARIANTS = {
+    # n-n comes first in each: it trains the generator that the other schemes reuse.
+    "table3": [Variant(model, scheme) for model in paper.MODELS for scheme in paper.SCHEMES],
+    "distillation": [Variant("cvae-gan", scheme, on) for scheme in paper.SCHEMES for on in (True, False)],
+    "curve": [Variant("cvae-gan", "n-n")],
+}
+
+
+def reproduce(
+    study: str,
+    folder: Path,
+    sizes: Sequence[int | None],
+    seeds: int,
+    workers: int | None,
+    augment: Callable[..., dict[str, Any]],
+    observing: Callable[[], AbstractContextManager[Observer]],
+) -> dict[str, Any]:
+    """`augment` is `dialaug.augment` with the corpus and the user's flags filled in.
+
+    Runs are named by what they are, so studies that share a folder share them and their generators.
+    """
+    if study not in STUDIES:
+        raise InputError(f"the study must be one of {', '.join(STUDIES)}, not {study!r}.")
+    if folder.exists() and not (folder / _MARKER).exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds other files and is not a dialaug study. Choose a new or empty folder.")
+    write_json(folder / _MARKER, {"format_version": FORMAT_VERSION})
+    with connected(workers) as cluster:
+        groups = [_at_size(study, folder, size, seeds, cluster, augment, observing) for size in sizes]
+    found = {"format_version": FORMAT_VERSION, "study": study, "seeds": seeds, "sizes": groups}
+    write_results(folder, found)
+    return found
+
+
+def _at_size(
+    study: str,
+    folder: Path,
+    size: int | None,
+    seeds: int,
+    cluster: Cluster,
+    augment: Callable[..., dict[str, Any]],
+    observing: Callable[[], AbstractContextManager[Observer]],
+) -> dict[str, Any]:
+    folder /= f"{size or 'all'}-pairs"
+    runs, summaries = {}, {}
+    for variant in _VARIANTS[study]:
+        runs[variant.name] = run = RunFolder(folder / variant.name)
+        trainer = folder / Variant(variant.model, "n-n").name
+        summaries[variant.name] = augment(
+            run.path,
+            max_pairs=size,
+            model=variant.model,
+            scheme=variant.scheme,
+            generator=None if run.path == trainer else trainer,
+            settings=_PAPERS_FILTERS | ({} if variant.distilled else {"distil.jaccard": 1}),
+        )
+    every = list(runs.values())
+    bench, held_out = set_up.open_bench(folder / f"{study}-students", every, cluster.facts())
+    if not held_out["valid"] or not held_out["test"]:
+        raise InputError("every test or validation pair also occurs in training, so there is nothing to score on.")
+    arms = [name for name, summary in summaries.items() if summary["generated"]]
+    for name in arms:
+        bench.add_arm(name, set_up.pairs(runs[name], "generated"))
+    with observing() as observer:
+        run_students(bench, arms, seeds, cluster, observer, tune_all=False)
+    results = Results(bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
+    rows = {RAW: results.row(RAW)} | {
+        name: results.row(name)
+        | {"generated": summaries[name]["generated"], "against_raw": differences(results, name, (RAW,))[RAW]}
+        for name in arms
+    }
+    rows["random"] = results.random_row(set_up.sample_of_real(every[0], RANDOM_REPLIES)[1])
+    bench.clear_work()
+    first = next(iter(summaries.values()))
+    return {"real": first["real"], "requested": first["requested"], "held_out": held_out, "arms": rows}

@@ -1,0 +1,88 @@
+"""Lay a study's results out as tables and plots, and write them as JSON, Markdown and HTML."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dialaug.corpus.storage import write_json, write_text
+from dialaug.evaluation.bench import RAW
+from dialaug.report.pages import write_page
+from dialaug.studies import paper
+
+_TITLES = {
+    "table3": "Table 3: each generator and scheme",
+    "distillation": "With and without distillation",
+    "curve": "Figure 3: the gain by corpus size",
+}
+_LABELS = dict(zip(paper.METRICS, [f"{kind}-{n}" for kind in ("BLEU", "Dist") for n in (1, 2, 3, 4)], strict=True))
+_DECIDING = {"loss_per_character": ("Loss a character", 3), "recall_at_1": ("R@1/10", 1)}
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return f"## {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def write_results(folder: Path, found: dict[str, Any]) -> None:
+    study, groups = found["study"], found["sizes"]
+    tables = [table for group in groups for table in (_papers_metrics(group, study == "table3"), _ours(group))]
+    signature = groups[0]["arms"][RAW]["smoothed_signature"]
+    scale = f"Seeds: {found['seeds']}. BLEU is the paper's smoothed one ({signature})."
+    write_json(folder / f"{study}.json", found)
+    write_text(
+        folder / f"{study}.md",
+        "\n".join([f"# {_TITLES[study]}\n\n{scale}\n", *(t.markdown() for t in tables)]),
+    )
+    plots = _plots(groups) if study == "curve" else {}
+    write_page(folder / f"{study}.html", "study.html", title=_TITLES[study], scale=scale, tables=tables, plots=plots)
+
+
+def _papers_metrics(group: dict[str, Any], beside: bool) -> Table:
+    rows = []
+    for name, arm in group["arms"].items():
+        theirs = paper.TABLE_3.get(name) if beside else None
+        cells = [f"{arm[key]:.2f}" + (f" ({theirs[i]:g})" if theirs else "") for i, key in enumerate(paper.METRICS)]
+        rows.append([name.replace("_", " "), *cells])
+    title = f"{group['real']:,} real pairs, {group['held_out']['test']:,} test pairs"
+    return Table(title + "; the paper's figures in brackets" * beside, ["Arm", *_LABELS.values()], rows)
+
+
+def _ours(group: dict[str, Any]) -> Table:
+    rows = []
+    for name, arm in group["arms"].items():
+        if "perplexity" in arm:
+            row = [name.replace("_", " "), f"{arm.get('generated', 0):,}"]
+            for key, (_, digits) in _DECIDING.items():
+                row += [
+                    f"{arm[key]:.{digits}f}" if key in arm else "",
+                    _change(arm.get("against_raw", {}).get(key), digits),
+                ]
+            rows.append(row)
+    header = [
+        "Arm",
+        "Generated",
+        *(cell for label, _ in _DECIDING.values() for cell in (label, "against raw")),
+    ]
+    return Table(f"{group['real']:,} real pairs: the measures of `dialaug evaluate`", header, rows)
+
+
+def _change(difference: dict[str, float] | None, digits: int) -> str:
+    if not difference:
+        return ""
+    spread = "" if difference["high"] is None else f" ± {difference['high'] - difference['mean']:.{digits}f}"
+    return f"{difference['mean']:+.{digits}f}{spread}"
+
+
+def _plots(groups: list[dict[str, Any]]) -> dict[str, Any]:
+    labels = _LABELS | {key: label for key, (label, _) in _DECIDING.items()}
+    plots: dict[str, Any] = {}
+    for key, label in labels.items():
+        for group in groups:
+            for name, arm in group["arms"].items():
+                if name != "random" and key in arm:
+                    plots.setdefault(label, {}).setdefault(name.replace("_", " "), []).append((group["real"], arm[key]))
+    return plots
