@@ -1,6 +1,5 @@
 """Map a function over shard numbers, with Ray Data."""
 
-import copy
 import json
 import tempfile
 from collections.abc import Callable, Iterator
@@ -28,8 +27,6 @@ def map_shards(
     """
     if not shards:
         return
-    context = copy.deepcopy(ray.data.DataContext.get_current())
-    context.enable_progress_bars = context.print_on_execution_start = False
     storage.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=storage, ignore_cleanup_errors=True) as tries, quiet("ray.data"):
 
@@ -38,8 +35,8 @@ def map_shards(
             _count_try(Path(tries), shard)
             return {"shard": [shard], "result": [json.dumps(work(shard))]}
 
-        with ray.data.DataContext.current(context):
-            numbers = ray.data.from_items([{"shard": s} for s in shards], override_num_blocks=len(shards))
+        numbers = ray.data.from_items([{"shard": s} for s in shards], override_num_blocks=len(shards))
+        numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False  # its own copy
         gpus = int(cluster.gpus > 0 and not light)
         pool = ray.data.TaskPoolStrategy(size=min(cluster.workers, len(shards)))
         results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus)

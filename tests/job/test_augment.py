@@ -188,9 +188,8 @@ def test_a_reused_generator_cannot_be_given_other_settings(augment, run, tmp_pat
 
 
 def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(augment, tmp_path):
-    pairs = [
-        (f"Is {word} in?", f"{word} is") for word in (f"{a}{b}o" for a in "bcdfghjklm" for b in "abcdefghijklmnopqrst")
-    ]
+    words = [f"{a}{b}o" for a in "bcdfghjklm" for b in "abcdefghijklmnopqrst"]
+    pairs = [(f"Is {word} in?", f"{word} is" + " not in at all" * (i % 2)) for i, word in enumerate(words)]
     settings = {
         "text.vocab_size": 50,
         "text.max_tokens": 4,
@@ -281,7 +280,7 @@ def test_two_train_workers_end_with_identical_weights(cluster, tmp_path, private
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     untrained = new_objective(vocabulary, recipe).state_dict()
     moved = {name.split(".")[0] for name in first if not torch.equal(first[name], untrained[name])}
-    assert moved == {"generator", "discriminators"}
+    assert moved == {"generator", "bags", "discriminators"}
 
 
 def test_a_shard_whose_worker_dies_is_retried_but_not_for_ever(cluster, tmp_path):
