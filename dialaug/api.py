@@ -8,9 +8,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dialaug.errors import InputError, require_count
+from dialaug.errors import InputError, local_path, require_count
+
+if TYPE_CHECKING:
+    from dialaug.corpus.run_folder import RunFolder
+    from dialaug.progress import Observer
 
 PathLike = str | os.PathLike[str]
 
@@ -56,11 +60,11 @@ def augment(
     started = time.monotonic()
     from dialaug.corpus.storage import read_versioned
     from dialaug.order import place_order
-    from dialaug.recipe import checked, read_config
+    from dialaug.recipe import checked, overridden, read_config
 
     flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
-    request = read_config(Path(config)) if config is not None else {}
-    request |= checked(settings or {}) | checked(_given(flags)) | checked({"input": _given(reading)})
+    chosen = checked(settings or {}) | checked(_given(flags)) | checked({"input": _given(reading)})
+    request = overridden(read_config(Path(config)) if config is not None else {}, chosen)
     spool = tempfile.TemporaryDirectory(prefix="dialaug-")
     with spool as folder, _observer(progress) as observer:
         observer.begin("prepare")
@@ -93,7 +97,6 @@ def export(run: PathLike, output: PathLike, *, format: str | None = None, overwr
     With no `format`, a file that ends in .csv or .tsv gets that format, and any other JSON lines.
     """
     from dialaug.corpus import export as exports
-    from dialaug.order import local_path
 
     ending = Path(str(output).lower().removesuffix(".gz")).suffix[1:]
     format = format or (ending if ending in ("csv", "tsv") else "jsonl")
@@ -123,25 +126,10 @@ def score(
     encoding: str = "utf-8-sig",
 ) -> dict[str, Any]:
     """BLEU-1 to 4 and Distinct-1 to 4, from 0 to 100, of two lists of texts or two files with a text a line."""
-    from dialaug.corpus.readers import ReadOptions
-    from dialaug.corpus.readers.files import read_lines
+    from dialaug.corpus.aligned import aligned_lines
     from dialaug.evaluation.text_metrics import text_scores
 
-    def lines(source: PathLike | Sequence[str]) -> list[str]:
-        if not isinstance(source, str | os.PathLike):
-            return list(source)
-        return [line.strip() for _, line in read_lines(Path(source), ReadOptions(encoding=encoding).encoding)]
-
-    ours, theirs = lines(hypotheses), lines(references)
-    # An empty line is an empty text, unless it comes after the last text of both files.
-    end = max((number for side in (ours, theirs) for number, line in enumerate(side, 1) if line), default=0)
-    ours, theirs = ours[:end], theirs[:end]
-    if len(ours) != len(theirs) or not theirs:
-        names = [s if isinstance(s, str | os.PathLike) else "a list" for s in (hypotheses, references)]
-        raise InputError(
-            f"{names[0]} has {len(ours):,} lines and {names[1]} has {len(theirs):,}. They must match line for line."
-        )
-    return text_scores(ours, theirs, tokenizer)
+    return text_scores(*aligned_lines(hypotheses, references, encoding), tokenizer)
 
 
 def rate_quality(
@@ -152,7 +140,7 @@ def rate_quality(
 
     require_count("--items", items, 10_000)
     folders = [_finished(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    return rating.quality(folders, Path(output), items, seed)
+    return rating.quality(folders, local_path(output, "-o"), items, seed)
 
 
 def rate_preference(
@@ -167,7 +155,7 @@ def rate_preference(
     from dialaug.studies import rating
 
     require_count("--items", items, 10_000)
-    return rating.preference(_finished(run), arms, Path(output), items, seed)
+    return rating.preference(_finished(run), arms, local_path(output, "-o"), items, seed)
 
 
 def rate_tally(study: PathLike, answers: Sequence[PathLike] = ()) -> dict[str, Any]:
@@ -192,7 +180,6 @@ def reproduce(
 
     `options` go to `augment`: `n`, `size`, `valid`, `test`, `config` and the reading flags.
     """
-    from dialaug.order import local_path
     from dialaug.studies import reproduction
 
     require_count("--seeds", seeds, 100)
@@ -205,16 +192,15 @@ def reproduce(
     return reproduction.reproduce(study, folder, sizes, seeds, workers, one_run, partial(_observer, progress))
 
 
-def _finished(run: PathLike) -> Any:
+def _finished(run: PathLike) -> "RunFolder":
     from dialaug.corpus.run_folder import RunFolder
-    from dialaug.order import local_path
 
     folder = RunFolder(local_path(run, "RUN").resolve())
     folder.read_summary()
     return folder
 
 
-def _observer(progress: bool) -> AbstractContextManager[Any]:
+def _observer(progress: bool) -> AbstractContextManager["Observer"]:
     from dialaug.progress import Observer
     from dialaug.terminal.bars import Bars
 

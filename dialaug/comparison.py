@@ -10,12 +10,15 @@ from dialaug.cluster.data import map_shards
 from dialaug.cluster.session import Cluster, connected
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
+from dialaug.errors import InputError
 from dialaug.evaluation import set_up
-from dialaug.evaluation.bench import RAW, Bench
+from dialaug.evaluation.arms import ARMS, AUGMENTED, NOISE
+from dialaug.evaluation.bench import Bench
 from dialaug.evaluation.description import describe
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.schedule import Task, tuned, waves
-from dialaug.evaluation.verdict import ADVICE, AUGMENTED, NOISE, Verdict, decide, differences
+from dialaug.evaluation.verdict import ADVICE, FEWEST_TEST_PAIRS, Verdict, decide, differences
+from dialaug.models.stored import HISTORY, TRAINED_ON
 from dialaug.progress import Observer
 from dialaug.report.run_report import write_report
 from dialaug.tracking import Tracker, figures
@@ -30,6 +33,9 @@ def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer
         if (before["seeds"], before["rows_digest"]) == (seeds, set_up.digest([run])):
             observer.note("This run is already evaluated.")
             return before
+    for needed in (run.manifest, run.generator / HISTORY, run.generator / TRAINED_ON):
+        if not needed.is_file():
+            raise InputError(f"{needed} is missing, and the run cannot be evaluated without it.")
     with run.claimed(), connected(workers) as cluster:
         bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts())
         generated = sum(map(len, set_up.pairs(run, "generated")))
@@ -41,11 +47,16 @@ def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer
                 "no_gain", "Too few test pairs to tell: every test or validation pair occurs in training."
             )
         else:
+            if seeds < 2 or held_out["test"] < FEWEST_TEST_PAIRS:
+                observer.note(
+                    f"A gain takes 2 seeds and {FEWEST_TEST_PAIRS} unseen test pairs to show, so with {seeds} and "
+                    f"{held_out['test']:,} the verdict will be no_gain. The scores are still measured."
+                )
             bench.add_arm(NOISE, set_up.noise_pairs(run, generated))
             bench.add_arm(AUGMENTED, set_up.pairs(run, "generated"))
             run_students(bench, [NOISE, AUGMENTED], seeds, cluster, observer)
             results = Results(bench, seeds)
-            arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in (RAW, NOISE, AUGMENTED)}
+            arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in ARMS}
             arms["random"] = results.random_row(set_up.sample_of_real(run, RANDOM_REPLIES)[1])
             found = {"arms": arms, "differences": differences(results)}
             verdict = decide(found["differences"], held_out["test"])

@@ -12,7 +12,7 @@ from typing import Any
 from dialaug import tracking
 from dialaug.corpus.intake import Intake, take_in
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.errors import InputError, require_count
+from dialaug.errors import InputError, local_path, require_count
 from dialaug.recipe import Facts, Flat, checked, resolve
 
 PathLike = str | os.PathLike[str]
@@ -42,7 +42,7 @@ def place_order(
     """`sources` has the corpus, valid and test. The cheap checks come before they are read."""
     require_count("--workers", workers)
     run = RunFolder(local_path(output, "-o").resolve())
-    _check_place(run.path, sources)
+    _check_place(run.path)
     manifest = run.read_manifest()
     folder = digest = None
     if generator is not None:
@@ -50,29 +50,19 @@ def place_order(
     options = resolve(request, Facts()).input
     if manifest:
         _check_same_settings(run, manifest, request, digest)
-    intake = take_in(sources["corpus"], options, spool, sources["valid"], sources["test"])
+    intake = take_in(sources["corpus"], options, spool, sources["valid"], sources["test"], run.path)
     if manifest and manifest["corpus_digest"] != intake.digest:
         raise _used(run, "from other pairs than were read now")
     return Order(run, request, intake, workers, folder, digest, manifest)
 
 
-def local_path(path: PathLike, flag: str) -> Path:
-    if "://" in str(path):
-        raise InputError(f"{flag} must be a local or shared-disk path; URLs such as s3:// are not supported.")
-    return Path(path).expanduser()
-
-
-def _check_place(output: Path, sources: dict[str, Any]) -> None:
+def _check_place(output: Path) -> None:
     if _is_temporary(output):
         raise InputError(f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path.")
     if (store := tracking.local_store()) and _is_temporary(store):
         raise InputError(
             f"{store.name} would be deleted with the Ray job's working directory. Set MLFLOW_TRACKING_URI."
         )
-    for source in sources.values():
-        for path in source if isinstance(source, list | tuple) else [source]:
-            if isinstance(path, str | os.PathLike) and output.is_relative_to(Path(path).expanduser().resolve()):
-                raise InputError(f"{output} is inside the input {path}, and would be read as data. Choose another -o.")
 
 
 def _is_temporary(path: Path) -> bool:

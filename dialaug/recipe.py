@@ -198,8 +198,6 @@ def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
         "train.threads": 1 if facts.gpus else min(8, max(1, facts.cpus // parts)),
         "train.check_steps": epoch if flat["size"] == "paper" else min(500, max(25, epoch)),
         "generate.shard_pairs": min(4_096, max(256, math.ceil(facts.pairs / 8))),
-        "generate.chain": flat["n"],
-        "generate.attempts": 5 * flat["n"] + 10,
     }
     return {key: value for key, value in defaults.items() if key not in request}
 
@@ -225,6 +223,21 @@ def checked(settings: Mapping[Any, Any], where: str = "") -> Flat:
             shown = repr(value)[:60] if isinstance(value, str | int | float | None) else f"a {type(value).__name__}"
             raise InputError(f"{where}{key} must be {_expected(KEYS[key])}, not {shown}.") from None
     return flat
+
+
+def overridden(config: Flat, flags: Flat) -> Flat:
+    """Lay flags over a file's settings. A file that spells out a size or a model cannot be renamed to another."""
+    governed = {
+        "size": {key for size in _SIZES.values() for key in size(Facts())},
+        "model": {key for model in _MODELS.values() for key in model},
+    }
+    for name, keys in governed.items():
+        if name in config and flags.get(name, config[name]) != config[name] and keys & config.keys():
+            raise InputError(
+                f"the --config file is for {name} {config[name]} and sets {min(keys & config.keys())} to suit. "
+                f"Remove its {name} and such settings to use {flags[name]}."
+            )
+    return config | flags
 
 
 def read_config(path: Path) -> Flat:

@@ -87,7 +87,7 @@ class DecodeSettings:
 class GenerateSettings:
     shard_pairs: int = within(1_000, 1, 10**6)
     chain: int = within(10, 1, 1_000)
-    attempts: int = within(40, 1, 100_000)
+    attempts: int = within(5, 1, 1_000)
     rounds: int = within(3, 1, 100)
 
 

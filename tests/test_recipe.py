@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dialaug.errors import InputError
-from dialaug.recipe import KEYS, Facts, Recipe, checked, read_config, resolve
+from dialaug.recipe import KEYS, Facts, Recipe, checked, overridden, read_config, resolve
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,18 @@ def test_text_is_converted_by_its_key():
 
 
 def test_the_user_wins_over_the_size_and_defaults_follow():
-    recipe = resolve(checked({"size": "paper", "network.latent": 7, "train.batch": 100, "n": 3}), Facts(1000))
+    recipe = resolve(checked({"size": "paper", "network.latent": 7, "train.batch": 100}), Facts(1000))
     assert (recipe.network.latent, recipe.network.hidden) == (7, 500)
-    assert (recipe.train.check_steps, recipe.generate.attempts) == (10, 25)
+    assert recipe.train.check_steps == 10
+
+
+def test_a_runs_config_cannot_be_relabelled_as_another_model_or_size():
+    config = resolve({"model": "cvae"}, Facts()).flat()
+    assert overridden(config, {"n": 99, "model": "cvae"})["n"] == 99
+    assert overridden({"model": "cvae"}, {"model": "nae"}) == {"model": "nae"}
+    for flags in ({"model": "cvae-gan"}, {"size": "paper"}):
+        with pytest.raises(InputError, match="the --config file is for"):
+            overridden(config, flags)
 
 
 @given(

@@ -22,6 +22,11 @@ PRIVATE = {
     "card_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{13}}",
     "phone_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{6}}",
 }
+# These have the digits of a phone number, and are not one.
+_DATES_AND_HOURS = (
+    r"(^|[^\d\-./])(?:(?:19|20)\d\d[\-./][01]?\d[\-./][0-3]?\d|[0-3]?\d[\-./][0-3]?\d[\-./](?:19|20)\d\d"
+    r"|[0-2]?\d\.[0-5]\d ?- ?[0-2]?\d\.[0-5]\d)($|[^\d\-./ ]|[ .](?:$|\D))"
+)
 _GARBLED = r"[\x{FFFD}\x00-\x08\x0B\x0C\x0E-\x1F\x7F]"
 
 
@@ -35,6 +40,7 @@ class Written(NamedTuple):
 def faults(written: Written, words: Words, settings: DistilSettings) -> Iterator[tuple[str, np.ndarray]]:
     """Yield (reason, which texts have it). Private text comes first, so that it is always named as such."""
     texts = pc.utf8_normalize(pa.array(written.texts, pa.string()), "NFKC")
+    texts = pc.replace_substring_regex(pc.replace_substring(texts, "。", "."), _DATES_AND_HOURS, r"\1date\2")
 
     def matching(pattern: str) -> np.ndarray:
         return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)

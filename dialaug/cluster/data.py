@@ -39,7 +39,8 @@ def map_shards(
         numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False  # its own copy
         gpus = int(cluster.gpus > 0 and not light)
         pool = ray.data.TaskPoolStrategy(size=min(cluster.workers, len(shards)))
-        results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus)
+        # Without max_calls=0, Ray ends a GPU task's process after every call.
+        results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus, max_calls=0)
         try:
             for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
                 yield int(batch["shard"][0]), json.loads(batch["result"][0])

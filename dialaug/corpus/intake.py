@@ -46,9 +46,11 @@ class Intake:
         return map(load, self._rejected)
 
 
-def take_in(corpus: Any, options: ReadOptions, spool: Path, valid: Any = None, test: Any = None) -> Intake:
+def take_in(
+    corpus: Any, options: ReadOptions, spool: Path, valid: Any = None, test: Any = None, output: Path | None = None
+) -> Intake:
     """Stream the input into the folder `spool`. The schema is known only once all of it has been seen."""
-    reading = Reading(find_sources(corpus, valid, test, options, spool), options)
+    reading = Reading(find_sources(corpus, valid, test, options, output), options)
     chunks = Spool(spool, reading.columns)
     for name, split, pairs, rejected in reading:
         chunks.add(name, split, pairs, rejected)

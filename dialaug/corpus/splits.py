@@ -8,7 +8,18 @@ from dialaug.settings import SplitSettings
 SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSAMPLED = range(4)
 _FEWEST_DIALOGUES = 3
-_STRETCHES = 20
+_LONG_LOG = 50  # pairs
+_STRETCHES = 100
+
+
+def conversations(dialogues: np.ndarray, queries: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """Number the pairs [P] by dialogue, joining those where a query is the response before it.
+
+    Many files of pairs were cut from conversations. Split row by row, nearly every held-out response
+    would be a training query, which a generator learns to write.
+    """
+    opens = (dialogues[1:] != dialogues[:-1]) & (queries[1:] != responses[:-1])
+    return np.concatenate([[0], opens.cumsum()])
 
 
 def hold_out(given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, settings: SplitSettings) -> np.ndarray:
@@ -26,14 +37,14 @@ def hold_out(given: np.ndarray, dialogues: np.ndarray, keys: np.ndarray, setting
     if not missing:
         return splits
     groups, sizes = _groups(dialogues[rows], keys[rows])
-    if len(sizes) < _FEWEST_DIALOGUES:
-        # One or two long logs cannot be split by dialogue, so they are split by stretch.
+    target = max(1, min(settings.most_pairs, round(settings.share * len(rows))))
+    if len(sizes) < _FEWEST_DIALOGUES or np.sort(sizes)[len(missing) - 1] > max(2 * target, _LONG_LOG):
+        # Whole logs would be far more than the share to hold out, so they are split by stretch.
         groups, sizes = _groups(np.arange(len(rows)) * _STRETCHES // len(rows), keys[rows])
     if len(sizes) <= len(missing):
         raise InputError(
             f"the corpus has too few different pairs ({len(sizes)}) to hold any out for validation and test."
         )
-    target = max(1, min(settings.most_pairs, round(settings.share * len(rows))))
     fate = np.full(len(sizes), TRAIN)
     for index, split in enumerate(missing):
         free = np.flatnonzero(fate == TRAIN)

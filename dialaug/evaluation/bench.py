@@ -19,19 +19,20 @@ import torch
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.corpus.storage import read_json, read_table, replacing, write_json, write_table
+from dialaug.evaluation.arms import RAW, BenchFolder
 from dialaug.evaluation.held_out import rival_queries
 from dialaug.models.generator import FORWARD
 from dialaug.models.objective import Objective
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Facts, Recipe, resolve
-from dialaug.stages.prepare import sides
+from dialaug.settings import TrainSettings
 from dialaug.text.batches import TokenPairs
+from dialaug.text.pairs import sides
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.training.loop import Trainer
 
-RAW = "raw"
 DROPOUTS = (0.2, 0.35, 0.5)
-_REAL, _VALID = "real", "valid"
+_REAL, _VALID, _RESULT = "real", "valid", "result.json"
 _STUDENT = {
     "model": "s2s",
     "network.context_dropout": 0.0,
@@ -53,18 +54,9 @@ def student_recipe(size: str, facts: Facts) -> Recipe:
 
 
 @dataclass(frozen=True)
-class Bench:
-    folder: Path
+class Bench(BenchFolder):
     recipe: Recipe
     gpu: bool
-
-    @property
-    def work(self) -> Path:
-        return self.folder / "work"
-
-    @property
-    def test_file(self) -> Path:
-        return self.folder / "test.parquet"
 
     def set_up(self, vocabulary: Vocabulary, real: Iterable[pa.Table], valid: pa.Table, test: pa.Table) -> None:
         write_table(self.test_file, test)
@@ -81,29 +73,18 @@ class Bench:
 
     def pretrain(self, arm: str, seed: int) -> Path:
         """Read an arm's own pairs, until the loss on real validation pairs stops falling."""
-        folder = self.work / "students" / f"{arm}-{seed}"
-        if not folder.exists():
-            pairs = TokenPairs(self.work / "tokens" / arm)
-            sized = student_recipe(self.recipe.size, Facts(len(pairs)))
-            epoch = math.ceil(len(pairs) / self.recipe.train.batch)
-            settings = replace(
-                self.recipe.train,
-                epochs=max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / epoch)),
-                weight_decay=sized.train.weight_decay,
-                check_steps=max(self.recipe.train.check_steps, epoch // 5),
-            )
-            self._fit(folder, pairs, replace(self.recipe, train=settings), sized.network.dropout, None)
-        return folder
+        pairs = TokenPairs(self.work / "tokens" / arm)
+        sized = student_recipe(self.recipe.size, Facts(len(pairs)))
+        passes = max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / math.ceil(len(pairs) / self.recipe.train.batch)))
+        settings = replace(self.recipe.train, epochs=passes, weight_decay=sized.train.weight_decay)
+        return self._fit(self.work / "students" / f"{arm}-{seed}", pairs, settings, sized.network.dropout, None)
 
     def trial(self, arm: str, seed: int, dropout: float) -> dict[str, Any]:
         """Go on to the real pairs with one dropout rate. Returns the validation loss and the stopping point."""
         result = self.folder / "trials" / f"{arm}-{seed}-{dropout}.json"
         if not result.exists():
-            write_json(result, read_json(self._student(arm, seed, dropout) / "result.json"))
+            write_json(result, read_json(self._student(arm, seed, dropout) / _RESULT))
         return dict(read_json(result))
-
-    def scores_file(self, arm: str, seed: int) -> Path:
-        return self.folder / "scores" / f"{arm}-{seed}.parquet"
 
     def score(self, arm: str, seed: int, dropout: float) -> None:
         """Write, for each test pair, a student's loss, whether it wins R@1/10, and its own reply."""
@@ -126,36 +107,48 @@ class Bench:
         shutil.rmtree(self.work, ignore_errors=True)
 
     def _student(self, arm: str, seed: int, dropout: float) -> Path:
+        """Every arm ends on the real pairs at a lower rate: raw too, or the others would gain by that alone."""
         folder = self.work / "students" / f"{arm}-{seed}-{dropout}"
         if not folder.exists():
-            recipe, start = self.recipe, None
-            if arm != RAW:
-                gentler = replace(recipe.train, learning_rate=recipe.train.learning_rate * _GENTLER)
-                recipe, start = replace(recipe, train=gentler), self.pretrain(arm, seed)
-            self._fit(folder, TokenPairs(self.work / "tokens" / _REAL), recipe, dropout, start)
+            real, settings = TokenPairs(self.work / "tokens" / _REAL), self.recipe.train
+            if arm == RAW:
+                start = self._fit(folder.with_name(f"{folder.name}-first"), real, settings, dropout, None)
+            else:
+                start = self.pretrain(arm, seed)
+            self._fit(folder, real, replace(settings, learning_rate=settings.learning_rate * _GENTLER), dropout, start)
         return folder
 
-    def _fit(self, folder: Path, pairs: TokenPairs, recipe: Recipe, dropout: float, start: Path | None) -> None:
+    def _fit(
+        self, folder: Path, pairs: TokenPairs, settings: TrainSettings, dropout: float, start: Path | None
+    ) -> Path:
+        """Train into `folder`, from the student in `start`, which stands if training cannot better it."""
+        if folder.exists():
+            return folder
         # No two students share a seed, so that the arms' spreads are independent.
         seed = int.from_bytes(hashlib.sha256(folder.name.encode()).digest()[:7])
-        recipe = replace(recipe, network=replace(recipe.network, dropout=dropout))
+        settings = replace(settings, check_steps=max(settings.check_steps, len(pairs) // settings.batch // 5))
+        recipe = replace(self.recipe, train=settings, network=replace(self.recipe.network, dropout=dropout))
         compute, vocabulary = hardware.claim(self.gpu, recipe.precision, 1), self._vocabulary()
         torch.manual_seed(seed)
         objective = Objective(len(vocabulary), recipe.network, recipe.loss, [FORWARD])
-        result: dict[str, Any] = {"dropout": dropout}
-        if start:
-            objective.generator.load_state_dict(StoredGenerator.load(start).generator.state_dict())
-            result["first_steps"] = read_json(start / "result.json")["steps"]
+        before = read_json(start / _RESULT) if start else {"valid_loss": math.inf, "steps": 0}
+        first = StoredGenerator.load(start).generator if start else objective.generator
+        objective.generator.load_state_dict(first.state_dict())
         checkpoint = folder.with_name(f"{folder.name}.checkpoint")
         valid = TokenPairs(self.work / "tokens" / _VALID)
-        standing = Trainer(objective, recipe.train, seed, compute).fit(pairs, valid, checkpoint, lambda _: None)
+        standing = Trainer(objective, settings, seed, compute).fit(pairs, valid, checkpoint, lambda _: None)
+        gained = standing.best_loss < before["valid_loss"]
+        result = {
+            "dropout": dropout,
+            "valid_loss": min(standing.best_loss, before["valid_loss"]),
+            "first_steps": before["steps"],
+            "steps": standing.best_step if gained else 0,
+        }
         with replacing(folder) as draft:
-            StoredGenerator(objective.generator, vocabulary, recipe.of_generator()).save(draft)
-            write_json(
-                draft / "result.json",
-                result | {"valid_loss": standing.best_loss, "steps": standing.best_step},
-            )
+            StoredGenerator(objective.generator if gained else first, vocabulary, recipe.of_generator()).save(draft)
+            write_json(draft / _RESULT, result)
         checkpoint.unlink()
+        return folder
 
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary.load(self.work / "tokenizer.json")

@@ -1,5 +1,6 @@
 """What the generated rows are like, beside the real ones that they came from."""
 
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from dialaug.augmentation.schemes import NEW_SIDES
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.evaluation.text_metrics import choose_tokenizer, distinct, tokenized
 from dialaug.settings import Scheme
-from dialaug.stages.prepare import sides
+from dialaug.text.pairs import sides
 from dialaug.text.words import Words
 
 _SAMPLE = 10_000
-_COLUMNS = ["query", "response", "source_id", "step", "relevance"]
+_COLUMNS = ["query", "response", "source_id"]
 
 
 def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] | None:
@@ -29,7 +30,7 @@ def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] |
     new_words = Words.of([text for texts in written for text in texts])
 
     copied, origins = np.zeros(len(new_words.keys), bool), []
-    for table in run.tables("augmented", "real", _COLUMNS[:3]):
+    for table in run.tables("augmented", "real", _COLUMNS):
         copied |= np.isin(new_words.keys, Words.of([text for side in sides(table) for text in side]).keys)
         origins.append(table.filter(np.isin(table["source_id"], new["source_id"])))
     sources = pa.concat_tables(origins)
@@ -41,18 +42,34 @@ def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] |
     once = np.unique(places, return_index=True)[1].tolist()
     tokenizer = choose_tokenizer(old)
     real_texts = [text for side in NEW_SIDES[scheme] for text in sides(sources)[side]]
-    by_step = new.group_by("step", use_threads=False).aggregate([("relevance", "mean"), ([], "count_all")])
     return {
         "sample": len(new),
         "novelty": float(1 - similarity.mean()),
         "copied_from_training": float(copied.mean()),
         "real": _style(real_texts, tokenizer),
         "generated": _style([texts[row] for texts in written for row in once], tokenizer),
-        "by_step": [
-            {"step": row["step"], "rows": row["count_all"], "relevance": row["relevance_mean"]}
-            for row in by_step.sort_by("step").to_pylist()
-        ],
+        "by_step": _by_step(run),
     }
+
+
+def _by_step(run: RunFolder) -> list[dict[str, Any]]:
+    """Relevance is over all scored candidates: the kept ones alone, all above a threshold, would hide drift."""
+    sums: dict[int, Counter[str]] = defaultdict(Counter)
+    for folder, kind in (("augmented", "generated"), ("rejected", "candidates")):
+        for table in run.tables(folder, kind, ["step", "relevance"]):
+            totals = [("relevance", "sum"), ("relevance", "count"), ([], "count_all")]
+            for row in table.group_by("step", use_threads=False).aggregate(totals).to_pylist():
+                counts = {kind: row["count_all"], "sum": row["relevance_sum"] or 0, "scored": row["relevance_count"]}
+                sums[row["step"]].update(counts)
+    return [
+        {
+            "step": step,
+            "kept": own["generated"],
+            "rejected": own["candidates"],
+            "relevance": own["sum"] / own["scored"] if own["scored"] else None,
+        }
+        for step, own in sorted(sums.items())
+    ]
 
 
 def _style(texts: list[str], tokenizer: str) -> dict[str, float]:

@@ -5,27 +5,45 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from dialaug.corpus.splits import thinned
-from dialaug.stages.prepare import keys_of
-from dialaug.text.words import Words
+from dialaug.corpus.splits import conversations, thinned
+from dialaug.text.pairs import sides
+from dialaug.text.words import Words, pair_keys
 
 RIVALS = 9
+_TELLING_WORDS = 5  # a shorter utterance may well recur by chance
+_FEWEST_GROUPS = 20
 
 
 def unseen(
-    valid: pa.Table, test: pa.Table, known: Iterable[np.ndarray], most_valid: int, most_test: int
+    valid: pa.Table, test: pa.Table, real: Iterable[pa.Table], known: Iterable[np.ndarray], most: tuple[int, int]
 ) -> list[tuple[pa.Table, int]]:
-    """Each split without the pairs whose keys are `known`, thinned evenly; and how many were known.
+    """Each split without the pairs seen before, thinned evenly to its `most`; and how many were seen.
 
-    A test pair that is also a validation pair has had a say in stopping, so it counts as known too.
+    A pair was seen if it is among the `real` training pairs or the `known` keys, or if its response
+    is a training query: a generator learns to write those, and the raw student does not. A test pair
+    that is also a validation pair has had a say in stopping, so it was seen too.
     """
-    keys = np.concatenate([keys_of(valid), keys_of(test)])
+    queries, responses = map(Words.of, sides(pa.concat_tables([valid, test])))
+    keys = pair_keys(queries, responses)
+    telling = np.bincount(responses.rows, minlength=len(keys)) >= _TELLING_WORDS
     seen = np.zeros(len(keys), bool)
+    for table in real:
+        asked, answered = map(Words.of, sides(table))
+        seen |= np.isin(keys, pair_keys(asked, answered)) | (telling & np.isin(responses.keys, asked.keys))
     for chunk in known:
         seen |= np.isin(keys, chunk)
     seen[len(valid) :] |= np.isin(keys[len(valid) :], keys[: len(valid)])
-    splits = zip((valid, test), np.split(seen, [len(valid)]), (most_valid, most_test), strict=True)
-    return [(table.filter(thinned(~own, most)), int(own.sum())) for table, own, most in splits]
+    splits = zip((valid, test), np.split(seen, [len(valid)]), most, strict=True)
+    return [(table.filter(thinned(~own, limit)), int(own.sum())) for table, own, limit in splits]
+
+
+def groups(test: pa.Table) -> np.ndarray:
+    """Number the pairs [P] so that those which are not independent share a number: by conversation.
+
+    A few long logs are too few to tell a spread from, and are cut into stretches.
+    """
+    found = conversations(test["dialogue_id"].to_numpy(), *(Words.of(side).keys for side in sides(test)))
+    return found if found[-1] + 1 >= _FEWEST_GROUPS else np.arange(len(test)) * _FEWEST_GROUPS // len(test)
 
 
 def rival_queries(queries: list[str]) -> np.ndarray | None:

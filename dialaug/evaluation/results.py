@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dialaug.corpus.storage import read_table
-from dialaug.evaluation.bench import Bench
+from dialaug.evaluation.arms import BenchFolder
+from dialaug.evaluation.held_out import groups
 from dialaug.evaluation.intervals import Measure, estimate
 from dialaug.evaluation.text_metrics import text_scores
 
@@ -16,10 +17,10 @@ TextMetrics = Callable[[Sequence[str], Sequence[str]], dict[str, Any]]
 
 
 class Results:
-    def __init__(self, bench: Bench, seeds: int, text_metrics: TextMetrics = text_scores) -> None:
+    def __init__(self, bench: BenchFolder, seeds: int, text_metrics: TextMetrics = text_scores) -> None:
         self._bench, self._seeds, self._text_metrics = bench, seeds, text_metrics
         test = read_table(bench.test_file)
-        self._references, self._dialogues = test["response"].to_pylist(), test["dialogue_id"].to_numpy()
+        self._references, self._dialogues = test["response"].to_pylist(), groups(test)
 
     def measures(self, arm: str) -> dict[str, Measure]:
         """The two that decide. R@1/10 is missing if the test set has fewer than ten different queries."""

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from dialaug.evaluation.bench import DROPOUTS, RAW, Bench
+from dialaug.evaluation.arms import RAW
+from dialaug.evaluation.bench import DROPOUTS, Bench
 
 Task = Callable[[], object]
 

@@ -21,15 +21,15 @@ from dialaug.evaluation.held_out import unseen
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.models.stored import TRAINED_ON
 from dialaug.recipe import Facts, Recipe
-from dialaug.stages.prepare import VALIDATION_PAIRS, VOCABULARY_PAIRS, keys_of, sides
+from dialaug.stages.prepare import VALIDATION_PAIRS, VOCABULARY_PAIRS
+from dialaug.text.pairs import PAIR, keys_of, sides
 from dialaug.text.vocabulary import Vocabulary
 
 _TEST_PAIRS = 5_000
-_PAIR = ["query", "response"]
 
 
 def pairs(run: RunFolder, origin: str) -> Iterator[pa.Table]:
-    return filter(len, run.tables("augmented", origin, _PAIR))
+    return filter(len, run.tables("augmented", origin, PAIR))
 
 
 def sample_of_real(run: RunFolder, most: int) -> list[list[str]]:
@@ -44,7 +44,7 @@ def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
     while count:
         for table in pairs(run, "real"):
             copies = [list(islice(noisy_copies(side, rng), count)) for side in sides(table)]
-            yield pa.table(copies, _PAIR)
+            yield pa.table(copies, PAIR)
             if not (count := count - len(copies[0])):
                 break
 
@@ -63,18 +63,21 @@ def digest(runs: Sequence[RunFolder]) -> str:
 
 
 def open_bench(folder: Path, runs: Sequence[RunFolder], machine: Facts) -> tuple[Bench, dict[str, Any]]:
-    """Set up, or resume, a bench for runs that share their real pairs. Also returns the held-out counts."""
+    """Set up, or resume, a bench on the real pairs of the first run. Also returns the held-out counts.
+
+    It scores on the held-out pairs that none of the runs has seen.
+    """
     run, record, rows = runs[0], folder / "bench.json", digest(runs)
     if record.exists() and read_json(record)["digest"] != rows:
         shutil.rmtree(folder)  # scores of other rows
 
-    def known() -> Iterator[np.ndarray]:
-        """All that a student reads, or that the generator read."""
-        yield from (np.load(one.generator / TRAINED_ON) for one in runs)
-        yield from map(keys_of, chain(pairs(run, "real"), *(pairs(one, "generated") for one in runs)))
-
+    real = (table for one in runs for table in pairs(one, "real"))
+    known = chain(
+        (np.load(one.generator / TRAINED_ON) for one in runs),
+        (keys_of(table) for one in runs for table in pairs(one, "generated")),
+    )
     valid, test = (_held_out(run, split) for split in ("valid", "test"))
-    (valid, valid_seen), (test, test_seen) = unseen(valid, test, known(), VALIDATION_PAIRS, _TEST_PAIRS)
+    (valid, valid_seen), (test, test_seen) = unseen(valid, test, real, known, (VALIDATION_PAIRS, _TEST_PAIRS))
     counts = {
         "valid": len(valid),
         "test": len(test),
@@ -98,4 +101,4 @@ def open_bench(folder: Path, runs: Sequence[RunFolder], machine: Facts) -> tuple
 def _held_out(run: RunFolder, split: str) -> pa.Table:
     if not run.files(split):
         raise InputError(f"{run.path / split} has lost its real-*.parquet files.")
-    return pa.concat_tables(run.tables(split, "real", [*_PAIR, "dialogue_id"]))
+    return pa.concat_tables(run.tables(split, "real", [*PAIR, "dialogue_id"]))

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from dialaug.evaluation.bench import RAW
+from dialaug.evaluation.arms import AUGMENTED, NOISE, RAW
 from dialaug.evaluation.intervals import Estimate, estimate
 from dialaug.evaluation.results import Results
 
-NOISE, AUGMENTED = "noise", "augmented"
 FEWEST_TEST_PAIRS = 100
 LOSS, RECALL = "loss_per_character", "recall_at_1"
 
@@ -41,7 +40,7 @@ def decide(found: Differences, test_pairs: int) -> Verdict:
             f"{FEWEST_TEST_PAIRS}, with ten different queries. Give `augment` a larger --test.",
         )
     if found[RAW][LOSS]["low"] is None:
-        return Verdict("no_gain", "One seed, or one test dialogue, cannot tell a gain from luck.")
+        return Verdict("no_gain", "One seed cannot tell a gain from luck.")
     loss, recall = -_sign(found[RAW][LOSS]), _sign(found[RAW][RECALL])  # 1 is better
     words = {1: "better", 0: "not measurably different", -1: "worse"}
     reason = f"Against the real pairs alone, held-out loss is {words[loss]} and R@1/10 is {words[recall]}."

@@ -32,7 +32,6 @@ def write_report(run: RunFolder, summary: dict[str, Any], verdict: dict[str, Any
         title: {label: [(e["step"], e[key]) for e in history] for label, key in terms.items() if key in history[0]}
         for title, terms in _CURVES.items()
     }
-    skipped = summary["input"]["rejected"]
     write_page(
         run.report,
         "report.html",
@@ -40,7 +39,6 @@ def write_report(run: RunFolder, summary: dict[str, Any], verdict: dict[str, Any
         recipe=recipe,
         summary=summary,
         verdict=verdict,
-        dropped={reason: left for reason, n in summary["rejected"].items() if (left := n - skipped.get(reason, 0))},
         corpus=verdict["corpus"] if verdict else describe(run, recipe["scheme"], summary["generated"]),
         curves={title: series for title, series in curves.items() if series},
         samples=_samples(run),

@@ -21,6 +21,7 @@ from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
 from dialaug.stages.prepare import SplitCorpus
 from dialaug.stages.train import new_objective
+from dialaug.text.pairs import PAIR
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.training.loop import Trainer, total_steps
 
@@ -42,7 +43,7 @@ def estimate(
     with tempfile.TemporaryDirectory(prefix="dialaug-") as scratch:
         tokens = corpus.write_tokens(chosen, vocabulary, recipe.text.max_tokens, Path(scratch))
         table = pa.concat_tables(corpus.tables(chosen))
-        write_table(Path(scratch) / "rows", table.select(["query", "response"]))
+        write_table(Path(scratch) / "rows", table.select(PAIR))
         row_bytes = (Path(scratch) / "rows").stat().st_size / len(table)
         training = 0.0
         if not trained:

@@ -16,10 +16,10 @@ from dialaug.corpus.storage import read_json, read_table, write_json, write_tabl
 from dialaug.models.stored import StoredGenerator
 from dialaug.progress import Beacon
 from dialaug.recipe import Recipe
-from dialaug.stages.prepare import sides
 from dialaug.stages.work import Work
+from dialaug.text.pairs import PAIR, sides
 
-_PAIR = ["query", "response"]
+_SPARE_ROWS = 2  # so that a small n does not give up after a little bad luck
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Generation:
 
     def set_threshold(self, _: int = 0) -> None:
         work = Work(self.run)
-        spare = read_table(self.run.shard("real", 0), _PAIR)
+        spare = read_table(self.run.shard("real", 0), PAIR)
         share, seed = self.recipe.distil.relevance, self.recipe.seed
         write_json(work.calibration, calibrate(self.author(), read_table(work.validation), spare, share, seed))
 
@@ -45,7 +45,7 @@ class Generation:
         shard lost to other shards in the round before.
         """
         recipe, work, author = self.recipe, Work(self.run), self.author()
-        queries, responses = sides(read_table(self.run.shard("real", shard), _PAIR))
+        queries, responses = sides(read_table(self.run.shard("real", shard), PAIR))
         threshold = read_json(work.calibration)["threshold"] if recipe.distil.relevance else None
         screens = Screens(work.rounds.corpus_keys(round_), np.load(work.held_out_keys), threshold)
         distiller = Distiller(queries, responses, screens, author.relevance, recipe.distil)
@@ -56,8 +56,9 @@ class Generation:
             wanted = np.bincount(work.rounds.lost(round_ - 1, shard), minlength=len(queries))
         proposer = Proposer(author, recipe.scheme, recipe.generate.chain, queries, responses)
         seed = hardware.derive_seed(recipe.seed, shard, round_)
+        attempts = recipe.generate.attempts * (recipe.n + _SPARE_ROWS)
         beacon = Beacon(work.beacons / str(shard))
-        judged = fill(proposer, distiller, wanted, recipe.generate.attempts, seed, beacon.send)
+        judged = fill(proposer, distiller, wanted, attempts, seed, beacon.send)
         write_table(work.rounds.candidates(round_, shard), judged)
         beacon.close()
         return int(judged["reason"].null_count)

@@ -22,6 +22,7 @@ from dialaug.recipe import Recipe
 from dialaug.settings import TextSettings
 from dialaug.stages.work import Work
 from dialaug.text.batches import TokenPairs
+from dialaug.text.pairs import PAIR, sides
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.text.words import Words, mix, pair_keys
 
@@ -51,16 +52,14 @@ class SplitCorpus:
 
     @classmethod
     def of(cls, intake: Intake, recipe: Recipe) -> "SplitCorpus":
-        columns = [
-            (
-                pc.index_in(table["split"], pa.array(SPLITS)).to_numpy().astype(np.int8),
-                table["dialogue_id"].to_numpy(),
-                keys_of(table),
-            )
-            for table in intake.batches()
-        ]
-        given, dialogues, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
-        assigned = splits.hold_out(given, dialogues, keys, recipe.split)
+        columns = []
+        for table in intake.batches():
+            asked, answered = map(Words.of, sides(table))
+            given = pc.index_in(table["split"], pa.array(SPLITS)).to_numpy().astype(np.int8)
+            numbers = table["dialogue_id"].to_numpy()
+            columns.append((given, numbers, asked.keys, answered.keys, pair_keys(asked, answered)))
+        given, dialogues, queries, responses, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
+        assigned = splits.hold_out(given, splits.conversations(dialogues, queries, responses), keys, recipe.split)
         ranks = mix(dialogues, derive_seed(recipe.seed))
         return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys)
 
@@ -87,14 +86,6 @@ class SplitCorpus:
         return TokenPairs.write(folder, (vocabulary.encode_sides(sides(table), limit) for table in self.tables(chosen)))
 
 
-def keys_of(table: pa.Table) -> np.ndarray:
-    return pair_keys(*map(Words.of, sides(table)))
-
-
-def sides(table: pa.Table) -> list[list[str]]:
-    return [table["query"].to_pylist(), table["response"].to_pylist()]
-
-
 def prepare(
     corpus: SplitCorpus, vocabulary: Vocabulary, trained_on: np.ndarray | None, recipe: Recipe, run: RunFolder
 ) -> None:
@@ -117,7 +108,7 @@ def prepare(
     unseen = (corpus.splits == VALID) & ~seen
     # With nothing unseen, training must still stop somewhere. The summary warns of it.
     validation = thinned(unseen if unseen.any() else corpus.splits == VALID, VALIDATION_PAIRS)
-    write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(["query", "response"]))
+    write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(PAIR))
 
     vocabulary.save(work.vocabulary)
     corpus.write_tokens(validation, vocabulary, recipe.text.max_tokens, work.tokens("valid"))

@@ -23,7 +23,8 @@ def summarise(run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: di
     standing = read_json(run.generator / HISTORY)
     best = next(entry for entry in standing["history"] if entry["step"] == standing["best_step"])
     requested = recipe.n * prepared["real"]
-    dropped = Counter({reason: count for reason, count in reasons.items() if reason != KEPT})
+    dropped = Counter(dict(sorted(reasons.items())))  # in one order, whichever shard finished first
+    del dropped[KEPT]
     summary = {
         "format_version": FORMAT_VERSION,
         "real": prepared["real"],
@@ -31,7 +32,8 @@ def summarise(run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: di
         "generated": reasons[KEPT],
         "shortfall": requested - reasons[KEPT],
         "candidates": reasons.total(),
-        "rejected": dict(sorted((dropped + Counter(prepared["rejected"])).items(), key=lambda r: (-r[1], r[0]))),
+        "rejected": dict((dropped + Counter(prepared["rejected"])).most_common()),
+        "rejected_candidates": dict(dropped.most_common()),
         "valid": prepared["valid"],
         "test": prepared["test"],
         "held_out_in_training": prepared["held_out_in_training"],

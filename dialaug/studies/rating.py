@@ -15,6 +15,7 @@ import pyarrow as pa
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_table, replacing, write_json
 from dialaug.errors import InputError
+from dialaug.evaluation.arms import ARMS, BenchFolder
 from dialaug.report.pages import write_page
 
 KEY, PAGE = "key.json", "page.html"
@@ -51,12 +52,13 @@ def quality(runs: Sequence[RunFolder], folder: Path, items: int, seed: int) -> d
 
 def preference(run: RunFolder, arms: Sequence[str], folder: Path, items: int, seed: int) -> dict[str, Any]:
     """Two students' replies to the same test queries. Queries that they answer alike are left out."""
-    files = [run.evaluation / "scores" / f"{arm}-0.parquet" for arm in arms]
-    if len(set(arms)) != 2 or not set(arms) <= {"raw", "noise", "augmented"}:
-        raise InputError(f"--arms must be two of raw, noise and augmented, not {' '.join(arms)}.")
+    if len(set(arms)) != 2 or not set(arms) <= set(ARMS):
+        raise InputError(f"--arms must be two of {', '.join(ARMS)}, not {' '.join(arms)}.")
+    bench = BenchFolder(run.evaluation)
+    files = [bench.scores_file(arm, 0) for arm in arms]
     if not all(file.exists() for file in files):
         raise InputError(f"{run.path} has no students' replies yet. Run `dialaug evaluate` on it first.")
-    queries = read_table(run.evaluation / "test.parquet")["query"].to_pylist()
+    queries = read_table(bench.test_file)["query"].to_pylist()
     replies = [read_table(file)["reply"].to_pylist() for file in files]
     rng = random.Random(seed)
     differing = list({queries[row]: row for row in range(len(queries)) if replies[0][row] != replies[1][row]}.values())

@@ -11,7 +11,7 @@ from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation import set_up
-from dialaug.evaluation.bench import RAW
+from dialaug.evaluation.arms import RAW
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
 from dialaug.evaluation.verdict import differences
@@ -61,37 +61,40 @@ def reproduce(
     if folder.exists() and not (folder / _MARKER).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} holds other files and is not a dialaug study. Choose a new or empty folder.")
     write_json(folder / _MARKER, {"format_version": FORMAT_VERSION})
-    with connected(workers) as cluster:
-        groups = [_at_size(study, folder, size, seeds, cluster, augment, observing) for size in sizes]
-    found = {"format_version": FORMAT_VERSION, "study": study, "seeds": seeds, "sizes": groups}
-    write_results(folder, found)
+    with RunFolder(folder).claimed(), connected(workers) as cluster:
+        made = [_make_runs(study, folder / f"{size or 'all'}-pairs", size, augment) for size in sizes]
+        # All sizes are scored on the same test pairs: those that no run of any size has seen.
+        others = [runs[_VARIANTS[study][0].name] for runs in made] if len(made) > 1 else []
+        groups = [_compare(study, runs, others, seeds, cluster, observing) for runs in made]
+        found = {"format_version": FORMAT_VERSION, "study": study, "seeds": seeds, "sizes": groups}
+        write_results(folder, found)
     return found
 
 
-def _at_size(
-    study: str,
-    folder: Path,
-    size: int | None,
-    seeds: int,
-    cluster: Cluster,
-    augment: Callable[..., dict[str, Any]],
-    observing: Callable[[], AbstractContextManager[Observer]],
-) -> dict[str, Any]:
-    folder /= f"{size or 'all'}-pairs"
-    runs, summaries = {}, {}
+def _make_runs(study: str, folder: Path, size: int | None, augment: Callable[..., object]) -> dict[str, RunFolder]:
     for variant in _VARIANTS[study]:
-        runs[variant.name] = run = RunFolder(folder / variant.name)
         trainer = folder / Variant(variant.model, "n-n").name
-        summaries[variant.name] = augment(
-            run.path,
+        augment(
+            folder / variant.name,
             max_pairs=size,
             model=variant.model,
             scheme=variant.scheme,
-            generator=None if run.path == trainer else trainer,
+            generator=None if folder / variant.name == trainer else trainer,
             settings=_PAPERS_FILTERS | ({} if variant.distilled else {"distil.jaccard": 1}),
         )
-    every = list(runs.values())
-    bench, held_out = set_up.open_bench(folder / f"{study}-students", every, cluster.facts())
+    return {variant.name: RunFolder(folder / variant.name) for variant in _VARIANTS[study]}
+
+
+def _compare(
+    study: str,
+    runs: dict[str, RunFolder],
+    others: list[RunFolder],
+    seeds: int,
+    cluster: Cluster,
+    observing: Callable[[], AbstractContextManager[Observer]],
+) -> dict[str, Any]:
+    every, summaries = list(runs.values()), {name: run.read_summary() for name, run in runs.items()}
+    bench, held_out = set_up.open_bench(every[0].path.parent / f"{study}-students", every + others, cluster.facts())
     if not held_out["valid"] or not held_out["test"]:
         raise InputError("every test or validation pair also occurs in training, so there is nothing to score on.")
     arms = [name for name, summary in summaries.items() if summary["generated"]]

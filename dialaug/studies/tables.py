@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dialaug.corpus.storage import write_json, write_text
-from dialaug.evaluation.bench import RAW
+from dialaug.evaluation.arms import RAW
 from dialaug.report.pages import write_page
 from dialaug.studies import paper
 

@@ -57,13 +57,11 @@ def show_dry_run(plan: dict[str, Any]) -> None:
 def show_run(summary: dict[str, Any], run: Path) -> None:
     print()
     _show_examples(run)
-    skipped = summary["input"]["rejected"]
-    dropped = {reason: count - skipped.get(reason, 0) for reason, count in summary["rejected"].items()}
     rows = {
         "Real": f"{summary['real']:,} pairs; held out: {summary['valid']:,} validation, {summary['test']:,} test",
         "Generated": "{generated:,} of {requested:,} requested, shortfall {shortfall:,}".format(**summary),
-        "Rejected": _counts(dropped),
-        "Skipped input": _counts(skipped),
+        "Rejected": _counts(summary["rejected_candidates"]),
+        "Skipped input": _counts(summary["input"]["rejected"]),
     }
     if rates := summary["relevance_filter"]:
         rows["Relevance"] = (

@@ -112,7 +112,9 @@ def test_bad_options_name_their_flag(flags):
 
 def test_no_file_in_a_folder_is_passed_over_except_the_run_itself(tmp_path):
     write(tmp_path, "a.csv", "run/spool/b.csv")
-    assert take_in(tmp_path, DEFAULT, tmp_path / "run/spool").files == (str(tmp_path / "a.csv"),)
+    assert take_in(tmp_path, DEFAULT, tmp_path / "run/spool", output=tmp_path / "run").files == (
+        str(tmp_path / "a.csv"),
+    )
     (tmp_path / "more.xlsx").touch()
     with pytest.raises(InputError, match=r"more\.xlsx"):
         take_in(tmp_path, DEFAULT, tmp_path / "run/spool")
@@ -223,3 +225,9 @@ def test_every_adjacent_pair_is_kept_or_counted(dialogues):
     kept = [pair for pair in adjacent if all(pair) and "\0" not in "".join(pair)]
     assert list(zip(table["query"].to_pylist(), table["response"].to_pylist(), strict=True)) == kept
     assert intake.pairs + sum(intake.rejected_counts.values()) == sum(max(1, len(t) - 1) for t in dialogues)
+
+
+def test_a_fixed_size_list_column_may_have_nulls(tmp_path):
+    vectors = pa.array([[1.0, 2.0], None], pa.list_(pa.float32(), 2))
+    table = pa.table({"query": ["a", "b"], "response": ["c", "d"], "vector": vectors})
+    assert next(take_in(table, DEFAULT, tmp_path).batches())["vector"].combine_chunks() == vectors

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -67,10 +69,14 @@ def test_one_huge_dialogue_is_not_held_out(split):
     assert len(train) >= 499
 
 
-def test_a_single_log_is_split_by_stretch(split):
-    train, valid, test, _ = split([[f"{i}" for i in range(201)]])
-    assert (len(train), len(valid), len(test)) == (180, 10, 10)
-    assert int(valid[-1]) - int(valid[0]) == 9
+@pytest.mark.parametrize("logs", [1, 2, 4])
+def test_a_few_long_logs_are_split_by_stretch(split, logs):
+    train, valid, test, _ = split([[f"{log} {i}" for i in range(400 // logs + 1)] for log in range(logs)])
+    assert (len(train), len(valid), len(test)) == (360, 20, 20)
+
+
+def test_pairs_cut_from_conversations_are_split_as_conversations(split):
+    assert split([pair for turns in DIALOGUES for pair in pairwise(turns)]) == split()
 
 
 def test_too_few_pairs_is_an_error(split):

@@ -1,16 +1,18 @@
 """The instrument itself, on data whose worth is known. The students are really trained."""
 
+import json
 import random
 
 import pyarrow as pa
 import pytest
 from toys import tiny, vocabulary_of
 
-from dialaug.evaluation.bench import RAW, Bench, student_recipe
+from dialaug.evaluation.arms import NOISE, RAW
+from dialaug.evaluation.bench import Bench, student_recipe
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.evaluation.results import Results
-from dialaug.evaluation.schedule import tuned, waves
-from dialaug.evaluation.verdict import NOISE, decide, differences
+from dialaug.evaluation.schedule import waves
+from dialaug.evaluation.verdict import decide, differences
 from dialaug.recipe import Facts
 
 SEEDS = 3
@@ -58,6 +60,7 @@ def verdict_on(bench, arm):
 
 def test_identical_data_shows_no_gain(bench):
     assert verdict_on(bench, "identical") == "no_gain"
+    assert differences(Results(bench, SEEDS), "identical")[RAW]["loss_per_character"]["high"] > 0
 
 
 def test_shuffled_responses_do_not_help(bench):
@@ -76,10 +79,12 @@ def test_the_seeds_differ_and_their_spread_is_shown(bench):
 
 
 def test_raw_is_tuned_as_much_as_any_arm_and_its_best_trial_is_used(bench):
-    trials = tuned(bench, RAW)
-    assert len(trials) == len(tuned(bench, "more_real")) == 3
-    assert trials[0]["valid_loss"] == min(trial["valid_loss"] for trial in trials)
-    assert [path.name for path in (bench.folder / "trials").glob("raw-1-*")] == [f"raw-1-{trials[0]['dropout']}.json"]
+    def trials(pattern):
+        return [json.loads(path.read_text()) for path in (bench.folder / "trials").glob(pattern)]
+
+    assert len(trials("raw-0-*")) == len(trials("more_real-0-*")) == 3
+    best = min(trials("raw-0-*"), key=lambda trial: trial["valid_loss"])
+    assert [trial["dropout"] for trial in trials("raw-1-*")] == [best["dropout"]]
 
 
 def test_nothing_is_done_twice_and_a_new_seed_adds_only_its_own_work(bench):

@@ -70,7 +70,7 @@ def test_scores_are_always_finite(pairs):
 def test_files_as_people_save_them_keep_their_lines_in_step(tmp_path, capsys):
     (tmp_path / "h").write_bytes("\ufeffwe can go now\r\n\r\nfine\u2028thanks\r\n\r\n\r\n".encode())
     (tmp_path / "r").write_bytes(b"we can go home\nno\nfine thanks")
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["score", str(tmp_path / "h"), str(tmp_path / "r"), "--json"])
     expected = dialaug.score(["we can go now", "", "fine thanks"], ["we can go home", "no", "fine thanks"])
     assert json.loads(capsys.readouterr().out) == expected

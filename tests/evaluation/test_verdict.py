@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
-from dialaug.evaluation.held_out import rival_queries, unseen
+from dialaug.evaluation.held_out import groups, rival_queries, unseen
 from dialaug.evaluation.intervals import Measure, around, estimate
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.evaluation.verdict import decide
-from dialaug.stages.prepare import keys_of
+from dialaug.text.pairs import keys_of
 
 UP, DOWN = {"mean": 2, "low": 1, "high": 3}, {"mean": -2, "low": -3, "high": -1}
 FLAT_UP, FLAT_DOWN = {"mean": 1, "low": -1, "high": 3}, {"mean": -1, "low": -3, "high": 1}
@@ -69,10 +69,23 @@ def test_pairs_seen_in_training_are_left_out_and_counted():
     def table(*names):
         return pa.table({"query": names, "response": ["reply"] * len(names)})
 
-    (valid, valid_seen), (test, test_seen) = unseen(
-        table("a", "b"), table("A", "b", "c", "d"), [keys_of(table("a"))], 9, 9
-    )
-    assert (valid, valid_seen, test, test_seen) == (table("b"), 1, table("c", "d"), 2)
+    found = unseen(table("a", "b"), table("A", "b", "c", "d", "e"), [table("a")], [keys_of(table("e"))], (9, 9))
+    assert found == [(table("b"), 1), (table("c", "d"), 3)]
+
+
+def test_a_long_response_that_is_a_training_query_is_left_out():
+    held_out = pa.table({"query": ["a", "b"], "response": ["Yes.", "I will be there at nine."]})
+    real = pa.table({"query": held_out["response"], "response": ["c", "d"]})
+    assert unseen(held_out[:0], held_out, [real], [], (9, 9))[1] == (held_out[:1], 1)
+
+
+def test_one_long_test_log_is_cut_into_stretches_for_the_interval():
+    def sizes(dialogues):
+        return set(
+            np.bincount(groups(pa.table({"query": ["q"] * 100, "response": ["r"] * 100, "dialogue_id": dialogues})))
+        )
+
+    assert (sizes([0] * 100), sizes(np.arange(100) // 4)) == ({5}, {4})
 
 
 def test_rivals_are_nine_different_other_queries():

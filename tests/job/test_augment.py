@@ -19,7 +19,7 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 from sample_run import AWKWARD, BAD, HELD_OUT, PAIRS, TRAIN
-from toys import contents, rows
+from toys import contents, rows, write_jsonl
 
 import dialaug
 from dialaug import DialaugError, InputError
@@ -198,9 +198,8 @@ def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(
         "loss.anneal_steps": 0,
     }
     found = augment(tmp_path, settings, pairs, valid=None, test=None, scheme="1-n", model="cvae", workers=1)
-    candidates = [row["response"] for row in generated(tmp_path) + rows(tmp_path / "rejected")]
-    assert found["generated"] and not re.search(r"(?i)<(unk|pad|/?s)>", " ".join(candidates))
-    assert not any("\ufffd" in row["response"] for row in generated(tmp_path))
+    letters = set("".join(response for _, response in pairs))
+    assert found["generated"] and all(set(row["response"]) <= letters for row in generated(tmp_path))
     assert found["rejected"]["cut_off"] > 0
     assert found["generated"] + found["shortfall"] == found["requested"] == 540
 
@@ -214,6 +213,12 @@ def test_a_dead_mlflow_server_does_not_cost_the_run(augment, run, tmp_path, monk
     printed = capsys.readouterr().err
     assert printed.count("MLflow cannot be reached") == 1
     assert "secret" not in printed and not any(b"secret" in data for data in contents(tmp_path).values())
+
+
+def test_a_run_inside_the_corpus_folder_is_not_read_as_data(augment, run, tmp_path):
+    write_jsonl(tmp_path / "pairs.jsonl", PAIRS[:20])
+    first = augment(tmp_path / "run", source=tmp_path, generator=run, n=1)
+    assert augment(tmp_path / "run", source=f"{tmp_path}/**/*", generator=run, n=1) == first
 
 
 def test_a_second_job_on_one_folder_is_refused(augment, tmp_path):
@@ -231,7 +236,7 @@ def test_the_command_ends_with_examples_counts_and_the_next_step(run, corpus, tm
     monkeypatch.chdir(tmp_path)
     (tmp_path / "few.json").write_text(json.dumps([AWKWARD[1], *PAIRS[:3]]))
     held_out = ["--valid", str(run / "valid"), "--test", str(run / "test")]
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["augment", "few.json", "-o", "my run", "-n", "2", "--generator", str(run), *held_out])
     printed = capsys.readouterr().out
     assert r"=SUM(A1) <pad> [red]\x1b[2J" in printed and "\x1b" not in printed

@@ -49,7 +49,6 @@ def command(tmp_path, monkeypatch, capsys):
         ("augment data -o run --generator data", "neither a trained run nor its generator folder"),
         ("augment two.jsonl -o data", "is not a dialaug run"),
         ("augment data -o two.jsonl", "cannot be used as the run folder"),
-        ("augment data -o data/run", "inside the input"),
         ("augment data -o s3://bucket/run", "URLs such as s3:// are not supported"),
         ("augment data -o runtime_resources/working_dir_files/pkg/run", "deleted with the Ray job"),
         ("inspect broken.jsonl", "broken.jsonl.*line 2"),

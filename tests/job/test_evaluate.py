@@ -26,7 +26,7 @@ def test_every_arm_and_seed_has_every_score(verdict):
         expected = texts if name == "random" else texts | {"loss_per_character", "perplexity", "recall_at_1"}
         assert [set(seed) for seed in arm["seeds"]] == [expected] * 2
     assert verdict["arms"]["raw"]["recall_at_1"] > 30
-    assert verdict["verdict"] in ("helps", "no_gain", "hurts") and "Too few" not in verdict["reason"]
+    assert verdict["reason"].startswith("Against the real pairs alone")
 
 
 def test_a_pair_in_training_and_test_stays_in_training_and_out_of_the_score(verdict, evaluated):
@@ -49,7 +49,7 @@ def test_each_arm_is_an_mlflow_run_under_the_augment_run(verdict, summary):
 
 def test_evaluating_again_only_prints_the_verdict(evaluated, verdict, capsys):
     before = contents(evaluated)
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["evaluate", str(evaluated), "--seeds", "2"])
     assert f"Verdict: {verdict['verdict']}. {verdict['reason']}\n{verdict['advice']}" in capsys.readouterr().out
     assert contents(evaluated) == before
@@ -83,4 +83,11 @@ def test_copies_of_the_source_have_no_novelty(run, verdict, tmp_path):
     found = describe(copy, "n-n", len(TRAIN))
     assert (found["novelty"], found["copied_from_training"], found["real"]) == (0, 1, found["generated"])
     assert verdict["corpus"]["novelty"] > 0.3
-    assert [step["step"] for step in verdict["corpus"]["by_step"]] == [1, 2, 3]
+
+
+def test_relevance_by_step_counts_the_rejected_candidates_too(verdict, run):
+    first = [row for row in rows(run / "augmented") + rows(run / "rejected") if row["step"] == 1]
+    scores = [row["relevance"] for row in first if row["relevance"] is not None]
+    found = verdict["corpus"]["by_step"][0]
+    assert found["kept"] + found["rejected"] == len(first)
+    assert found["relevance"] == pytest.approx(sum(scores) / len(scores))

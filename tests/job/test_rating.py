@@ -39,7 +39,7 @@ def test_a_rater_can_leave_come_back_save_and_be_tallied(page, run, tmp_path, ca
     saving.value.save_as(tmp_path / saving.value.suggested_filename)
     found = dialaug.rate_tally(tmp_path)
     assert {name: scores["overall"]["mean"] for name, scores in found["systems"].items()} == {"first": 1, "real": 3}
-    with pytest.raises(SystemExit, match="0"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         main(["rate", "tally", str(tmp_path)])
     assert "3.00 (3.00 to 3.00)" in capsys.readouterr().out
     page.fill("#rater", "Bob")

@@ -57,6 +57,8 @@ def is_filled(name: str, value: object) -> bool:
 def to_array(rows: Sequence[Columns], name: str) -> pa.Array:
     """Arrow scalars keep their type if they agree on one."""
     values = [row.get(name) for row in rows]
+    # Arrow cannot build an array from some null scalars, such as a fixed-size list's.
+    values = [None if isinstance(value, pa.Scalar) and not value.is_valid else value for value in values]
     array = _typed(values)
     if array is None:
         array = _typed(list(map(plain, values)))

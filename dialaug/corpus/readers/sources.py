@@ -43,7 +43,7 @@ class Source:
 
 
 def find_sources(corpus: Any, valid: Any, test: Any, options: ReadOptions, avoid: Path | None = None) -> list[Source]:
-    """`avoid` is the job's own output: a subfolder that holds it is no part of the corpus."""
+    """`avoid` is the job's own output: nothing in it is part of the corpus."""
     held: list[Source] = []
     for split, given in (("valid", valid), ("test", test)):
         if given is not None:
@@ -139,8 +139,10 @@ def _walk(path: Path, avoid: Path | None, visited: set[Path]) -> Iterator[Path]:
 def _is_data(path: Path, avoid: Path | None) -> bool:
     if path.name.startswith((".", "~$")) or path.name in _LITTER:
         return False
+    if avoid and path.resolve().is_relative_to(avoid.resolve()):
+        return False
     if path.is_dir():
-        return not (avoid and avoid.resolve().is_relative_to(path.resolve()))
+        return True
     paperwork = _PAPERWORK.match(path.name) and extension(path) not in _STRUCTURED
     # LICENSE-MIT and README_zh.md are paperwork; license_questions.txt is not.
     return not paperwork or (extension(path) == ".txt" and not _PAPERWORK.fullmatch(path.stem))
