@@ -16,8 +16,8 @@ from dialaug.report.pages import write_page
 
 _SHARDS, _SOURCES, _EACH = 8, 200, 10
 _CURVES = {
-    "Loss an utterance (nats)": {"training": "reconstruction", "validation": "valid_reconstruction"},
-    "KL an utterance (nats)": {"training": "kl", "validation": "valid_kl"},
+    "Loss per utterance (nats)": {"training": "reconstruction", "validation": "valid_reconstruction"},
+    "KL per utterance (nats)": {"training": "kl", "validation": "valid_kl"},
     "Discriminator accuracy": {
         "real against generated": "discriminator_accuracy",
         "real above mismatched": "discriminator_ranking",

@@ -14,7 +14,7 @@ _TITLES = {
     "curve": "Figure 3: the gain by corpus size",
 }
 _LABELS = dict(zip(paper.METRICS, [f"{kind}-{n}" for kind in ("BLEU", "Dist") for n in (1, 2, 3, 4)], strict=True))
-_DECIDING = {"loss_per_character": ("Loss a character", 3), "recall_at_1": ("R@1/10", 1)}
+_DECIDING = {"loss_per_character": ("Loss per character", 3), "recall_at_1": ("R@1/10", 1)}
 
 
 class Table(NamedTuple):
