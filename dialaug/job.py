@@ -128,6 +128,7 @@ class _Job:
             list(map_shards(generation.set_threshold, [0], cluster, self._work.ray))
         # The bar follows the first round. Later ones only replace the few repeats across shards.
         finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
+        total = 0
         if finished:
             self._observer.note(f"Generation resumes with {len(finished)} of {len(shards)} shards done.")
         with watching(self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))):
@@ -135,9 +136,11 @@ class _Job:
                 waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
                 for shard, kept in map_shards(partial(generation.fill_shard, round_), waiting, cluster, self._work.ray):
                     finished.setdefault(str(shard), kept)
-                if not (shards := rounds.settle(round_, shards)):
+                losers = rounds.settle(round_, shards).tolist()
+                total += sum(rounds.kept(round_, shard) for shard in shards) - len(losers)
+                if not (shards := sorted(set(losers))):
                     break
-        self._observer.advance(sum(finished.values()))
+        self._observer.advance(total)
 
     def _write(self, shards: list[int]) -> Counter[str]:
         self._observer.begin("write", len(shards))

@@ -197,6 +197,8 @@ def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
         "train.parts": parts,
         "train.threads": 1 if facts.gpus else min(8, max(1, facts.cpus // parts)),
         "train.check_steps": epoch if flat["size"] == "paper" else min(500, max(25, epoch)),
+        # A bland real side limits how relevant any new one can be, and only n-n can move on from it.
+        "distil.relevance": flat["distil.relevance"] if flat["scheme"] == "n-n" else 0.7,
         "generate.shard_pairs": min(4_096, max(256, math.ceil(facts.pairs / 8))),
     }
     return {key: value for key, value in defaults.items() if key not in request}

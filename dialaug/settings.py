@@ -88,6 +88,7 @@ class GenerateSettings:
     shard_pairs: int = within(1_000, 1, 10**6)
     chain: int = within(10, 1, 1_000)
     attempts: int = within(5, 1, 1_000)
+    bold_attempts: int = within(3, 0, 1_000)
     rounds: int = within(3, 1, 100)
 
 

@@ -82,9 +82,10 @@ class Scripted:
     """An author whose utterances come from `say(direction, context, call number)`."""
 
     def __init__(self, say, score=lambda query, response: 1.0):
-        self.say, self.score, self.calls = say, score, 0
+        self.say, self.score, self.calls, self.boldness = say, score, 0, []
 
-    def write(self, direction, contexts, examples, seed):
+    def write(self, direction, contexts, examples, seed, bold):
+        self.boldness.append(bold)
         texts = [self.say(direction, context, self.calls) for context in contexts]
         self.calls += 1
         return Written(texts, np.ones(len(texts), bool))

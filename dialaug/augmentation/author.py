@@ -1,6 +1,7 @@
 """A trained generator at the level of text: it writes utterances and scores pairs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
@@ -24,8 +25,13 @@ _LONGEST_SCORED = 256  # tokens
 class Author(Protocol):
     """What the schemes and filters ask of a generator."""
 
-    def write(self, direction: int, contexts: Sequence[str], examples: Sequence[str], seed: int) -> Written:
-        """One utterance for each context. `examples` are real ones for the posterior to start from."""
+    def write(
+        self, direction: int, contexts: Sequence[str], examples: Sequence[str], seed: int, bold: bool = False
+    ) -> Written:
+        """One utterance for each context. `examples` are real ones for the posterior to start from.
+
+        `bold` trades fluency for variety.
+        """
 
     def relevance(self, queries: Sequence[str], responses: Sequence[str]) -> np.ndarray:
         """A score for each pair; higher means that its two sides belong together."""
@@ -38,8 +44,12 @@ class NeuralAuthor:
         self._settings, self._device = settings, compute.device
 
     @torch.inference_mode()
-    def write(self, direction: int, contexts: Sequence[str], examples: Sequence[str], seed: int) -> Written:
+    def write(
+        self, direction: int, contexts: Sequence[str], examples: Sequence[str], seed: int, bold: bool = False
+    ) -> Written:
         settings = self._settings
+        if bold:
+            settings = replace(settings, temperature=max(1.0, settings.temperature))
         rng = torch.Generator(self._device).manual_seed(seed)
         given = self._vocabulary.encode(contexts, self._limit)
         shown = self._vocabulary.encode(examples, self._limit) if settings.latent == "posterior" else None

@@ -29,8 +29,8 @@ class Rounds:
         """The sorted keys of all rows, real and generated, that stood before a round."""
         return np.load(self._folder / f"{round_ - 1}" / "keys.npy" if round_ else self._real_keys, mmap_mode="r")
 
-    def settle(self, round_: int, shards: list[int]) -> list[int]:
-        """Once its shards are written, find a round's repeats. Returns the shards that lost rows."""
+    def settle(self, round_: int, shards: list[int]) -> np.ndarray:
+        """Once its shards are written, find a round's repeats. Returns the shard of each row lost."""
         if not self._losses_file(round_).exists():
             tables = (read_table(self.candidates(round_, shard), ["key", "reason"]) for shard in shards)
             kept = [table["key"].filter(table["reason"].is_null()).to_numpy() for table in tables]
@@ -45,7 +45,7 @@ class Rounds:
             known.sort(kind="stable")
             write_array(self._folder / f"{round_}" / "keys.npy", known)
             write_array(self._losses_file(round_), np.stack([losers, keys[again]]))
-        return np.unique(np.load(self._losses_file(round_))[0]).tolist()
+        return np.load(self._losses_file(round_))[0]
 
     def lost(self, round_: int, shard: int) -> np.ndarray:
         """The source of each row that a shard lost when a round was settled."""

@@ -37,7 +37,7 @@ class Proposer:
         self._real = np.array([queries, responses], object)
         self._current = self._real.copy()
 
-    def draw(self, sources: np.ndarray, attempt: int, seed: int) -> Candidates:
+    def draw(self, sources: np.ndarray, attempt: int, seed: int, bold: bool) -> Candidates:
         step = attempt % self._chain + 1
         if step == 1:
             self._current[:] = self._real
@@ -45,6 +45,6 @@ class Proposer:
         for side in self._new_sides:
             direction = FORWARD if side == RESPONSE else BACKWARD
             contexts, examples = self._current[1 - side, sources].tolist(), self._real[side, sources].tolist()
-            written[side] = self._author.write(direction, contexts, examples, derive_seed(seed, attempt, side))
+            written[side] = self._author.write(direction, contexts, examples, derive_seed(seed, attempt, side), bold)
             self._current[side, sources] = written[side].texts
         return Candidates(sources, self._current[:, sources].tolist(), written, step)

@@ -13,7 +13,7 @@ def fill(
     proposer: Proposer,
     distiller: Distiller,
     wanted: np.ndarray,
-    attempts: int,
+    attempts: tuple[int, int],
     seed: int,
     on_progress: Callable[[int], None],
 ) -> pa.Table:
@@ -21,14 +21,16 @@ def fill(
 
     Each attempt draws one candidate for every source that is still short. So a batch holds no two
     siblings and can be judged at once, and no source ever gets more than it wants.
+
+    `attempts` are the plain ones and then the bold ones, which get a source such as "Hi" past its stock replies.
     """
     missing = wanted.copy()
     judged = [JUDGED.empty_table()]
-    for attempt in range(attempts):
+    for attempt in range(sum(attempts)):
         sources = np.flatnonzero(missing)
         if not len(sources):
             break
-        judged.append(distiller.judge(proposer.draw(sources, attempt, seed)))
+        judged.append(distiller.judge(proposer.draw(sources, attempt, seed, bold=attempt >= attempts[0])))
         missing[sources] -= judged[-1]["reason"].is_null().to_numpy()
         on_progress(int((wanted - missing).sum()))
     return pa.concat_tables(judged)

@@ -29,7 +29,7 @@ def lines(series: Mapping[str, Points]) -> dict[str, Any]:
     return {
         "left": _LEFT,
         "right": _RIGHT,
-        "x": [(f"{tick:,.10g}", _place(tick, xs, _LEFT, _RIGHT)) for tick in xs if tick == int(tick)],  # all count things
+        "x": [(f"{tick:,.10g}", _place(tick, xs, _LEFT, _RIGHT)) for tick in xs if tick == int(tick)],
         "y": [(f"{tick:,.10g}", _place(tick, ys, _BOTTOM, _TOP)) for tick in ys],
         "series": {
             name: [(_place(x, xs, _LEFT, _RIGHT), _place(y, ys, _BOTTOM, _TOP)) for x, y in points]

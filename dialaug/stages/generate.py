@@ -56,7 +56,8 @@ class Generation:
             wanted = np.bincount(work.rounds.lost(round_ - 1, shard), minlength=len(queries))
         proposer = Proposer(author, recipe.scheme, recipe.generate.chain, queries, responses)
         seed = hardware.derive_seed(recipe.seed, shard, round_)
-        attempts = recipe.generate.attempts * (recipe.n + _SPARE_ROWS)
+        rows = recipe.n + _SPARE_ROWS
+        attempts = recipe.generate.attempts * rows, recipe.generate.bold_attempts * rows
         beacon = Beacon(work.beacons / str(shard))
         judged = fill(proposer, distiller, wanted, attempts, seed, beacon.send)
         write_table(work.rounds.candidates(round_, shard), judged)

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from dialaug.terminal.views import printable, show_rows
+from dialaug.terminal.views import printable, say, show_rows
 
 _ARM_COLUMNS = {
     "loss_per_character": ("Loss/char", 3),
@@ -37,7 +37,10 @@ def show_verdict(found: dict[str, Any], run: Path) -> None:
             for key, value in measures.items()
         )
         print(f"  augmented - {baseline:<7}{', '.join(changes)}")
-    print(f"\nVerdict: {found['verdict']}. {found['reason']}\n{found['advice']}\n\nReport: {run / 'report.html'}")
+    print()
+    say(f"Verdict: {found['verdict']}. {found['reason']}")
+    say(found["advice"])
+    print(f"\nReport: {run / 'report.html'}")
 
 
 def show_scores(found: dict[str, Any]) -> None:

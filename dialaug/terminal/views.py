@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -75,7 +77,8 @@ def show_run(summary: dict[str, Any], run: Path) -> None:
     rows["Time"] = duration(sum(summary["seconds"].values()))
     show_rows(rows)
     for warning in summary["warnings"]:
-        print(f"\nWarning: {warning}")
+        print()
+        say(warning, "Warning: ")
     folder, file = shlex.quote(str(run)), shlex.quote(f"{run.resolve().name}.jsonl")
     print(f"\nRead the pairs:      {run / 'report.html'}")
     print(f"Write one file:      dialaug export {folder} -o {file}")
@@ -129,7 +132,13 @@ def _show_examples(run: Path) -> None:
 def show_rows(rows: dict[str, str]) -> None:
     for label, text in rows.items():
         if text:
-            print(f"{label:<15}{printable(text)}")
+            say(text, f"{label:<15}")
+
+
+def say(text: str, label: str = "") -> None:
+    """Print a paragraph, broken between words on a terminal and left as one line in a log."""
+    width = max(40, shutil.get_terminal_size().columns - 1) if sys.stdout.isatty() else sys.maxsize
+    print(textwrap.fill(printable(text), width, initial_indent=label, subsequent_indent=" " * len(label)))
 
 
 def _clipped(text: str) -> str:

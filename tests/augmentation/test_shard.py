@@ -27,7 +27,9 @@ def filled(pairs, author, n, attempts, scheme="1-n", chain=9, corpus=(), held_ou
     screens = Screens(keys_of([*pairs, *corpus]), keys_of(held_out), least)
     distiller = Distiller(queries, responses, screens, author.relevance, DistilSettings())
     proposer = Proposer(author, scheme, chain, queries, responses)
-    return fill(proposer, distiller, np.full(len(pairs), n), attempts, 0, lambda kept: None).to_pylist()
+    return fill(
+        proposer, distiller, np.full(len(pairs), n), (attempts - attempts // 4, attempts // 4), 0, lambda kept: None
+    ).to_pylist()
 
 
 def reasons(responses, source=("Is it?", "Perhaps"), score=lambda query, response: 1, **screens):
@@ -94,7 +96,7 @@ def test_a_generator_with_two_answers_falls_short_and_no_copy_fills_the_gap():
     pairs = [("Hi", "Hello"), *((f"Question {i}", f"Answer {i}") for i in range(19))]
     author = Scripted(lambda direction, context, call: ["Hello", "Goodbye"][call % 2])
     rows = filled(pairs, author, 5, 12)
-    assert author.calls == 12
+    assert author.boldness == [False] * 9 + [True] * 3
     assert Counter(row["reason"] for row in rows) == {None: 39, "repeat": 20 * 12 - 39}
     kept = {(row["query"], row["response"]) for row in rows if row["reason"] is None}
     assert len(kept) == 39 and not kept & set(pairs)
@@ -132,7 +134,7 @@ def test_a_pair_kept_by_two_shards_stays_with_the_first(tmp_path):
     for shard, rows in enumerate(shards):
         records = [{"source": i, "key": key, "reason": reason} for i, (key, reason) in enumerate(rows)]
         write_table(rounds.candidates(0, shard), pa.Table.from_pylist(records, JUDGED))
-    assert rounds.settle(0, [0, 1, 2]) == [2]
+    assert rounds.settle(0, [0, 1, 2]).tolist() == [2, 2]
     assert rounds.lost(0, 2).tolist() == [0, 2]
     assert rounds.judged(2, 3)["reason"].to_pylist() == ["repeat", "empty", "repeat", None]
     assert rounds.judged(0, 3)["reason"].to_pylist() == [None, "looping", None]

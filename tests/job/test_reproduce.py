@@ -12,7 +12,9 @@ from dialaug.studies import paper
 @pytest.fixture(scope="module")
 def reproduce(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("studies")
-    (folder / "quick.yaml").write_text("train:\n  epochs: 12\n  parts: 1\ngenerate:\n  attempts: 1\n")
+    (folder / "quick.yaml").write_text(
+        "train:\n  epochs: 12\n  parts: 1\ngenerate:\n  attempts: 1\n  bold_attempts: 0\n"
+    )
 
     def reproduce(study, max_pairs=100):
         options = {"n": 2, "size": "tiny", "workers": 2, "config": folder / "quick.yaml"}
