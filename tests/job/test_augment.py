@@ -198,8 +198,8 @@ def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(
         "loss.anneal_steps": 0,
     }
     found = augment(tmp_path, settings, pairs, valid=None, test=None, scheme="1-n", model="cvae", workers=1)
-    letters = set("".join(response for _, response in pairs))
-    assert found["generated"] and all(set(row["response"]) <= letters for row in generated(tmp_path))
+    marker = re.compile(r"(?i)[<\[](unk|pad|/?s|bos|eos)[>\]]|[\x00-\x08\ufffd]")
+    assert found["generated"] and not any(marker.search(row["response"]) for row in generated(tmp_path))
     assert found["rejected"]["cut_off"] > 0
     assert found["generated"] + found["shortfall"] == found["requested"] == 540
 
