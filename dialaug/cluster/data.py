@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import ray.data
 from ray.exceptions import RayError
 
-from dialaug.cluster.session import Cluster, quiet
+from dialaug.cluster.session import Cluster, plain, quiet
 from dialaug.errors import DialaugError
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ def map_shards(
             for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
                 yield int(batch["shard"][0]), json.loads(batch["result"][0])
         except RayError as error:
-            raise DialaugError(f"a worker failed: {error}") from error
+            raise DialaugError(f"a worker failed: {plain(error)}") from error
 
 
 def _count_try(folder: Path, shard: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -104,6 +105,11 @@ def quiet(*loggers: str) -> Iterator[None]:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         yield
+
+
+def plain(error: Exception) -> str:
+    """A worker's error without Ray's colours."""
+    return re.sub("\x1b\\[[0-9;]*m", "", str(error))
 
 
 def _survey(workers: int | None) -> Cluster:

@@ -16,7 +16,7 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from dialaug.cluster.session import Cluster, quiet
+from dialaug.cluster.session import Cluster, plain, quiet
 from dialaug.errors import DialaugError
 
 _RESTARTS = 2
@@ -76,7 +76,9 @@ def on_every_rank(work: Callable[[int], object], ranks: int, threads: int, clust
             trainer.fit()
     except ray.train.WorkerGroupError as error:
         cause = next(iter(error.worker_failures.values()))
-        raise DialaugError(str(cause) if isinstance(cause, DialaugError) else f"training failed: {error}") from error
+        raise DialaugError(
+            str(cause) if isinstance(cause, DialaugError) else f"training failed: {plain(error)}"
+        ) from error
 
 
 @contextmanager

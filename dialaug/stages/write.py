@@ -21,7 +21,7 @@ def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
     new = {name: kept[name] for name in ("query", "response", "step", "relevance")} | {"origin": "generated"}
     if recipe.scheme != "1-n":
         # The earlier turns led up to the real query, not to a new one.
-        new["context"] = pa.repeat(pa.scalar([], real["context"].type), len(kept))
+        new["context"] = pa.array([[]] * len(kept), real["context"].type)
     inherited = {name: real[name].take(kept["source"]) for name in real.column_names if name not in new}
     write_table(run.shard("generated", shard), arranged(inherited | new, real.schema))
 

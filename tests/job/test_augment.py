@@ -221,6 +221,14 @@ def test_a_run_inside_the_corpus_folder_is_not_read_as_data(augment, run, tmp_pa
     assert augment(tmp_path / "run", source=f"{tmp_path}/**/*", generator=run, n=1) == first
 
 
+def test_a_run_that_keeps_nothing_still_finishes_and_states_its_shortfall(augment, run, tmp_path):
+    everything = " ".join(text for pair in PAIRS for text in pair)  # shares a word with whatever is generated
+    settings = {"distil.jaccard": 0, "generate.attempts": 1, "generate.bold_attempts": 0, "decode.method": "beam"}
+    found = augment(tmp_path / "run", settings, [(everything, everything)], generator=run, n=2)
+    assert (found["generated"], found["shortfall"], found["candidates"]) == (0, 2, 4)
+    assert dialaug.export(tmp_path / "run", tmp_path / "out.csv")["rows"] == 1
+
+
 def test_a_second_job_on_one_folder_is_refused(augment, tmp_path):
     with RunFolder(tmp_path).claimed(), pytest.raises(InputError, match="another job is writing"):
         augment(tmp_path)

@@ -1,0 +1,36 @@
+"""Run folders stored by a release must open in every later one. Never regenerate tests/data."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from toys import CPU, rows
+
+import dialaug
+from dialaug.augmentation.author import NeuralAuthor
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.storage import FORMAT_VERSION, read_json
+from dialaug.models.stored import StoredGenerator
+from dialaug.recipe import Facts, Recipe, read_config, resolve
+from dialaug.report.run_report import write_report
+from dialaug.settings import DecodeSettings
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def run(request, tmp_path):
+    return RunFolder(shutil.copytree(Path(__file__).parent / "data" / f"format_{request.param}", tmp_path / "run"))
+
+
+def test_its_settings_rows_and_report_open(run, tmp_path):
+    summary = run.read_summary()
+    assert resolve(read_config(run.config), Facts()) == Recipe.of(read_json(run.manifest)["recipe"])
+    assert dialaug.export(run.path, tmp_path / "out.jsonl")["rows"] == summary["real"] + summary["generated"]
+    write_report(run, summary)
+    assert "From requested to kept" in run.report.read_text()
+
+
+def test_its_generator_gives_the_scores_that_it_gave_then(run):
+    new = [row for row in rows(run.path / "augmented") if row["origin"] == "generated"]
+    author = NeuralAuthor(StoredGenerator.load(run.generator), DecodeSettings(), CPU)
+    scores = author.relevance([row["query"] for row in new], [row["response"] for row in new])
+    assert len(new) > 50 and scores.tolist() == pytest.approx([row["relevance"] for row in new], abs=1e-3)
