@@ -40,7 +40,8 @@ _STUDENT = {
     "train.parts": 1,
     "train.threads": 1,
     "decode.method": "beam",
-    "decode.batch": 256,
+    "decode.beam": 1,  # a wider beam finds "Yes." for every query
+    "decode.batch": 1_024,
 }
 _FIRST_PASSES, _FIRST_STEPS = 3, 300
 _GENTLER = 0.4  # of the learning rate, so that the real pairs do not wipe out what came before
