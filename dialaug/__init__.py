@@ -2,6 +2,7 @@
 
 from dialaug.api import (
     augment,
+    chat,
     evaluate,
     export,
     inspect,
@@ -10,6 +11,7 @@ from dialaug.api import (
     rate_tally,
     reproduce,
     score,
+    tune,
 )
 from dialaug.errors import DialaugError, InputError
 
@@ -17,6 +19,7 @@ __all__ = [
     "DialaugError",
     "InputError",
     "augment",
+    "chat",
     "evaluate",
     "export",
     "inspect",
@@ -25,4 +28,5 @@ __all__ = [
     "rate_tally",
     "reproduce",
     "score",
+    "tune",
 ]

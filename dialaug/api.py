@@ -10,13 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dialaug.errors import InputError, local_path, require_count
+from dialaug.errors import InputError, PathLike, explaining_storage, local_path, require_count
 
 if TYPE_CHECKING:
+    from dialaug.conversation import Conversation
     from dialaug.corpus.run_folder import RunFolder
     from dialaug.progress import Observer
-
-PathLike = str | os.PathLike[str]
 
 
 def augment(
@@ -27,6 +26,8 @@ def augment(
     scheme: str | None = None,
     model: str | None = None,
     size: str | None = None,
+    base_model: PathLike | None = None,
+    turns: int | None = None,
     seed: int | None = None,
     workers: int | None = None,
     valid: Any = None,
@@ -46,7 +47,8 @@ def augment(
 
     Args:
         corpus: A path, a list of paths, a list of pairs or dialogues, an Arrow table or a Ray Dataset.
-            `valid` and `test` take the same.
+            `valid` and `test` take the same. Any path may be an s3:// address.
+        base_model: A Hugging Face model's name or folder, or "none" to learn from the corpus alone.
         settings: What `--set` takes, such as {"distil.jaccard": 0.7}.
         progress: Show progress on standard error, as the command does.
         reading: How to read the corpus: `layout`, `query_column`, `response_column` and so on.
@@ -58,29 +60,73 @@ def augment(
         InputError: For a bad file or setting, before any training starts.
     """
     started = time.monotonic()
-    from dialaug.corpus.storage import read_versioned
-    from dialaug.order import place_order
-    from dialaug.recipe import checked, overridden, read_config
+    from dialaug.corpus.run_folder import RunFolder
+    from dialaug.order import lasting_place, place_order
 
     flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
-    chosen = checked(settings or {}) | checked(_given(flags)) | checked({"input": _given(reading)})
-    request = overridden(read_config(Path(config)) if config is not None else {}, chosen)
+    request = _request(config, settings, flags | {"base_model": base_model, "generate.turns": turns}, reading)
     spool = tempfile.TemporaryDirectory(prefix="dialaug-")
-    with spool as folder, _observer(progress) as observer:
+    with spool as folder, _observer(progress) as observer, explaining_storage():
+        observer.begin("prepare")
+        sources, run = {"corpus": corpus, "valid": valid, "test": test}, RunFolder(lasting_place(output))
+        order = place_order(sources, run, request, workers, generator, Path(folder))
+        if run.summary.exists() and not dry_run:
+            observer.note("This run is already finished.")
+            run.clear_work()
+            return run.read_summary()
+        from dialaug import job
+
+        return job.dry_run(order, observer) if dry_run else job.augment(order, observer, started, spool.cleanup)
+
+
+def tune(
+    corpus: Any,
+    output: PathLike,
+    *,
+    space: PathLike | Mapping[str, Any],
+    n: int | None = None,
+    scheme: str | None = None,
+    model: str | None = None,
+    size: str | None = None,
+    base_model: PathLike | None = None,
+    turns: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    valid: Any = None,
+    test: Any = None,
+    max_pairs: int | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Search `space` for the settings whose data gives a student the lowest validation loss.
+
+    `space` is a YAML file, or what one would hold. The other keywords are those of `augment`, and hold
+    for every trial. Writes best.yaml to the folder `output`, and returns the content of its trials.json.
+    """
+    from dialaug.corpus.storage import reachable
+    from dialaug.order import lasting_place
+    from dialaug.tuning import sweep
+    from dialaug.tuning.space import Space
+
+    require_count("--workers", workers)
+    flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
+    request = _request(config, settings, flags | {"base_model": base_model, "generate.turns": turns}, reading)
+    searched = Space.read(space if isinstance(space, Mapping) else reachable(space, "--space"))
+    with _observer(progress) as observer, explaining_storage():
         observer.begin("prepare")
         sources = {"corpus": corpus, "valid": valid, "test": test}
-        order = place_order(sources, output, request, workers, generator, Path(folder))
-        if dry_run:
-            from dialaug.plan import Plan
+        return sweep.tune(sources, lasting_place(output), request, searched, workers, observer)
 
-            return Plan(order).dry_run()
-        if order.run.summary.exists():
-            observer.note("This run is already finished.")
-            order.run.clear_work()
-            return read_versioned(order.run.summary)
-        from dialaug.job import run_job
 
-        return run_job(order, observer, started, spool.cleanup)
+def chat(run: PathLike, *, seed: int = 0) -> "Conversation":
+    """Start a conversation with a run's generator. Its `say(text, replies=1)` returns a list of replies."""
+    from dialaug.conversation import Conversation
+    from dialaug.corpus.storage import reachable
+    from dialaug.recipe import checked
+
+    return Conversation(reachable(run, "RUN"), checked({"seed": seed})["seed"])
 
 
 def inspect(corpus: Any, **reading: Any) -> dict[str, Any]:
@@ -97,13 +143,21 @@ def export(run: PathLike, output: PathLike, *, format: str | None = None, overwr
     With no `format`, a file that ends in .csv or .tsv gets that format, and any other JSON lines.
     """
     from dialaug.corpus import export as exports
+    from dialaug.corpus.storage import reachable
 
     ending = Path(str(output).lower().removesuffix(".gz")).suffix[1:]
     format = format or (ending if ending in ("csv", "tsv") else "jsonl")
-    return asdict(exports.export(local_path(run, "RUN"), format, local_path(output, "-o"), overwrite=overwrite))
+    return asdict(exports.export(reachable(run, "RUN"), format, reachable(output, "-o"), overwrite=overwrite))
 
 
-def evaluate(run: PathLike, *, seeds: int = 3, workers: int | None = None, progress: bool = False) -> dict[str, Any]:
+def evaluate(
+    run: PathLike,
+    *,
+    seeds: int = 3,
+    vectors: PathLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
     """Train a model with and without a run's new rows, and say which is better. Returns verdict.json's content.
 
     Calling again resumes, and more `seeds` add to those already trained.
@@ -111,11 +165,13 @@ def evaluate(run: PathLike, *, seeds: int = 3, workers: int | None = None, progr
     require_count("--seeds", seeds, 100)
     require_count("--workers", workers)
     folder = _finished(run)
-    with _observer(progress) as observer:
+    with _observer(progress) as observer, explaining_storage():
         observer.begin("prepare")
         from dialaug import comparison
 
-        return comparison.evaluate(folder, seeds, workers, observer)
+        return comparison.evaluate(
+            folder, seeds, local_path(vectors, "--vectors") if vectors else None, workers, observer
+        )
 
 
 def score(
@@ -124,12 +180,23 @@ def score(
     *,
     tokenizer: str | None = None,
     encoding: str = "utf-8-sig",
+    vectors: PathLike | None = None,
 ) -> dict[str, Any]:
-    """BLEU-1 to 4 and Distinct-1 to 4, from 0 to 100, of two lists of texts or two files with a text a line."""
+    """BLEU-1 to 4 and Distinct-1 to 4, from 0 to 100, of two lists of texts or two files with a text a line.
+
+    `vectors`, a file of word vectors or a run to learn them from, adds Greedy, Average and Extrema.
+    """
     from dialaug.corpus.aligned import aligned_lines
     from dialaug.evaluation.text_metrics import text_scores
 
-    return text_scores(*aligned_lines(hypotheses, references, encoding), tokenizer)
+    texts = aligned_lines(hypotheses, references, encoding)
+    if vectors is None:
+        return text_scores(*texts, tokenizer)
+    from dialaug.evaluation.embedding_metrics import TextScorer
+    from dialaug.evaluation.set_up import utterances
+
+    source = local_path(vectors, "--vectors")
+    return TextScorer(utterances(_finished(source)) if source.is_dir() else source, tokenizer)(*texts)
 
 
 def rate_quality(
@@ -176,10 +243,11 @@ def reproduce(
     progress: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Run `table3`, `distillation` or `curve` of Li et al. on a corpus, once for each size in `max_pairs`.
+    """Run `table3`, `distillation` or `curve` of Li et al., or `table1` of Su et al., for each size in `max_pairs`.
 
     `options` go to `augment`: `n`, `size`, `valid`, `test`, `config` and the reading flags.
     """
+    from dialaug.order import lasting_place
     from dialaug.studies import reproduction
 
     require_count("--seeds", seeds, 100)
@@ -187,15 +255,26 @@ def reproduce(
     sizes: Sequence[int | None] = sorted(set(max_pairs)) if isinstance(max_pairs, Sequence) else [max_pairs]
     if study == "curve" and len(sizes) < 2:
         raise InputError("the curve needs several sizes, such as --max-pairs 5000,20000,50000.")
-    one_run = partial(augment, corpus, workers=workers, progress=progress, **options)
-    folder = local_path(output, "-o").resolve()
+    one_run = partial(augment, corpus, workers=workers, progress=progress, **{"base_model": "none"} | options)
+    folder = lasting_place(output)
     return reproduction.reproduce(study, folder, sizes, seeds, workers, one_run, partial(_observer, progress))
+
+
+def _request(
+    config: PathLike | None, settings: Mapping[str, Any] | None, flags: Mapping[str, Any], reading: Mapping[str, Any]
+) -> dict[str, Any]:
+    from dialaug.corpus.storage import reachable
+    from dialaug.recipe import checked, overridden, read_config
+
+    chosen = checked(settings or {}) | checked(_given(flags)) | checked({"input": _given(reading)})
+    return overridden({} if config is None else read_config(reachable(config, "--config")), chosen)
 
 
 def _finished(run: PathLike) -> "RunFolder":
     from dialaug.corpus.run_folder import RunFolder
+    from dialaug.corpus.storage import reachable
 
-    folder = RunFolder(local_path(run, "RUN").resolve())
+    folder = RunFolder(reachable(run, "RUN"))
     folder.read_summary()
     return folder
 

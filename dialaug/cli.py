@@ -12,7 +12,7 @@ import typer
 
 import dialaug
 from dialaug.errors import DialaugError, InputError
-from dialaug.terminal import scores, views
+from dialaug.terminal import scores, talk, views
 
 app = typer.Typer(
     help="Train a generator on a small dialogue corpus, and write a corpus n times larger.",
@@ -26,7 +26,9 @@ app.add_typer(rate, name="rate")
 
 Corpus = Annotated[list[str], typer.Argument(metavar="CORPUS...", help="Files, folders or globs of dialogues.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Fold = Annotated[int | None, typer.Option("-n", help="New pairs for each training pair.", show_default="10")]
+Fold = Annotated[
+    int | None, typer.Option("-n", help="New pairs for each training pair; 0 only trains.", show_default="10")
+]
 Size = Annotated[
     str | None,
     typer.Option(help="auto: fitted to the corpus. paper: Li et al.'s. tiny: for tests.", show_default="auto"),
@@ -36,8 +38,31 @@ Workers = Annotated[
 ]
 Valid = Annotated[str | None, typer.Option(metavar="FILE", help="Validation pairs, instead of a split.")]
 Test = Annotated[str | None, typer.Option(metavar="FILE", help="Test pairs, instead of a split.")]
-Config = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")]
+Config = Annotated[str | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
+Scheme = Annotated[
+    str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="cvae-gan, cvae, dagan, nae, s2s; for conversations hred, vhred, d-gan.", show_default="cvae-gan"
+    ),
+]
+BaseModel = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|none",
+        help="A Hugging Face causal language model, by name or folder, to start from.",
+        show_default="distilgpt2 for English, if it takes under an hour",
+    ),
+]
+Turns = Annotated[int | None, typer.Option(metavar="K", help="Go on with each conversation for K new turns.")]
+RunSeed = Annotated[int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")]
+MaxPairs = Annotated[int | None, typer.Option(help="Use a seeded sample of this many training pairs.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
+]
 Folder = Annotated[str, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
 Items = Annotated[int, typer.Option(help="How many to draw from each system.")]
 Seed = Annotated[int, typer.Option(help="The same seed draws the same items.")]
@@ -91,23 +116,19 @@ def augment(
     corpus: Corpus,
     output: Annotated[str, typer.Option("-o", "--output", metavar="RUN", help="The run folder to write or resume.")],
     n: Fold = None,
-    scheme: Annotated[
-        str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
-    ] = None,
-    model: Annotated[
-        str | None, typer.Option(help="cvae-gan, cvae, dagan, nae or s2s.", show_default="cvae-gan")
-    ] = None,
+    scheme: Scheme = None,
+    model: Model = None,
     size: Size = None,
-    seed: Annotated[int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")] = None,
+    base_model: BaseModel = None,
+    turns: Turns = None,
+    seed: RunSeed = None,
     workers: Workers = None,
     valid: Valid = None,
     test: Test = None,
-    max_pairs: Annotated[int | None, typer.Option(help="Use a seeded sample of this many training pairs.")] = None,
+    max_pairs: MaxPairs = None,
     generator: Annotated[str | None, typer.Option(metavar="OTHER_RUN", help="Reuse that run's generator.")] = None,
     config: Config = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
-    ] = None,
+    assignments: Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the recipe, counts, time and disk space.")] = False,
     as_json: AsJson = False,
     **reading: Any,
@@ -120,6 +141,8 @@ def augment(
         scheme=scheme,
         model=model,
         size=size,
+        base_model=base_model,
+        turns=turns,
         seed=seed,
         workers=workers,
         valid=valid,
@@ -137,7 +160,56 @@ def augment(
     elif dry_run:
         views.show_dry_run(result)
     else:
-        views.show_run(result, Path(output))
+        views.show_run(result, output)
+
+
+@app.command()
+@_with_reading_flags
+def tune(
+    corpus: Corpus,
+    output: Annotated[str, typer.Option("-o", "--output", metavar="SWEEP", help="The folder to write or resume.")],
+    space: Annotated[str, typer.Option(metavar="FILE.yaml", help="What to search, as in tune_spaces/.")],
+    n: Fold = None,
+    scheme: Scheme = None,
+    model: Model = None,
+    size: Size = None,
+    base_model: BaseModel = None,
+    turns: Turns = None,
+    seed: RunSeed = None,
+    workers: Workers = None,
+    valid: Valid = None,
+    test: Test = None,
+    max_pairs: MaxPairs = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+    **reading: Any,
+) -> None:
+    """Search for the settings whose data teaches a model most, and write best.yaml. Run it again to resume."""
+    options = {"n": n, "scheme": scheme, "model": model, "size": size, "base_model": base_model, "turns": turns}
+    options |= {
+        "seed": seed,
+        "workers": workers,
+        "valid": valid,
+        "test": test,
+        "max_pairs": max_pairs,
+        "config": config,
+    }
+    settings = dict(map(_assignment, assignments or []))
+    found = dialaug.tune(corpus, output, space=space, settings=settings, progress=True, **options | reading)
+    _print_json(found) if as_json else scores.show_sweep(found, output)
+
+
+@app.command()
+def chat(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or its generator's.")],
+    replies: Annotated[
+        int, typer.Option(min=1, max=100, help="Different replies to show; the first is remembered.")
+    ] = 1,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same replies.")] = 0,
+) -> None:
+    """Talk to RUN's generator, a line at a time. An empty line starts a new conversation."""
+    talk.talk(dialaug.chat(run, seed=seed), replies)
 
 
 @app.command()
@@ -165,12 +237,15 @@ def export(
 def evaluate(
     run: Run,
     seeds: Annotated[int, typer.Option(help="Models to train for each arm.")] = 3,
+    vectors: Annotated[
+        str | None, typer.Option(metavar="FILE", help="GloVe or word2vec text.", show_default="learned from RUN")
+    ] = None,
     workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Find out whether training on RUN beats training on its real pairs alone. Run it again to resume."""
-    found = dialaug.evaluate(run, seeds=seeds, workers=workers, progress=True)
-    _print_json(found) if as_json else scores.show_verdict(found, Path(run))
+    found = dialaug.evaluate(run, seeds=seeds, vectors=vectors, workers=workers, progress=True)
+    _print_json(found) if as_json else scores.show_verdict(found, run)
 
 
 @app.command()
@@ -181,17 +256,21 @@ def score(
         str | None, typer.Option(help="13a, zh, char or none.", show_default="by the references' script")
     ] = None,
     encoding: Annotated[str, typer.Option(help="The files' text encoding.", show_default="UTF-8")] = "utf-8-sig",
+    vectors: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|RUN", help="Word vectors, or a run to learn them from: adds embedding metrics."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Give BLEU-1 to 4 and Distinct-1 to 4 for two text files."""
-    found = dialaug.score(hypotheses, references, tokenizer=tokenizer, encoding=encoding)
+    found = dialaug.score(hypotheses, references, tokenizer=tokenizer, encoding=encoding, vectors=vectors)
     (_print_json if as_json else scores.show_scores)(found)
 
 
 @app.command()
 @_with_reading_flags
 def reproduce(
-    study: Annotated[str, typer.Argument(help="table3, distillation or curve.")],
+    study: Annotated[str, typer.Argument(help="table3, distillation or curve (Li et al.); table1 (Su et al.).")],
     corpus: Corpus,
     output: Folder,
     max_pairs: Annotated[
@@ -200,22 +279,21 @@ def reproduce(
     ] = None,
     n: Fold = None,
     size: Size = None,
-    seeds: Annotated[int, typer.Option(help="Students to train for each cell.")] = 1,
+    seeds: Annotated[int, typer.Option(help="Models to train for each cell.")] = 1,
     workers: Workers = None,
     valid: Valid = None,
     test: Test = None,
     config: Config = None,
     **reading: Any,
 ) -> None:
-    """Run one of Li et al.'s experiments on CORPUS, and write its tables and plots. Run it again to resume."""
+    """Run one of the papers' experiments on CORPUS, and write its tables and plots. Run it again to resume."""
     try:
         sizes = [int(part) for part in max_pairs.split(",")] if max_pairs else None
     except ValueError:
         raise InputError(f"--max-pairs takes whole numbers between commas, not {max_pairs!r}.") from None
     options = {"n": n, "size": size, "valid": valid, "test": test, "config": config} | reading
     dialaug.reproduce(study, corpus, output, max_pairs=sizes, seeds=seeds, workers=workers, progress=True, **options)
-    print((Path(output).expanduser() / f"{study}.md").read_text("utf-8"))
-    print(f"The same as a page: {Path(output) / f'{study}.html'}")
+    scores.show_reproduction(study, output)
 
 
 @rate.command()

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from dialaug.cluster.data import map_shards
@@ -15,29 +16,36 @@ from dialaug.evaluation import set_up
 from dialaug.evaluation.arms import ARMS, AUGMENTED, NOISE
 from dialaug.evaluation.bench import Bench
 from dialaug.evaluation.description import describe
+from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.schedule import Task, tuned, waves
 from dialaug.evaluation.verdict import ADVICE, FEWEST_TEST_PAIRS, Verdict, decide, differences
 from dialaug.models.stored import HISTORY, TRAINED_ON
 from dialaug.progress import Observer
 from dialaug.report.run_report import write_report
+from dialaug.text.vectors import LEARNED
 from dialaug.tracking import Tracker, figures
 
 RANDOM_REPLIES = 20_000  # real responses to draw the random row from
 
 
-def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer) -> dict[str, Any]:
-    started, summary = time.monotonic(), run.read_summary()
+def evaluate(
+    run: RunFolder, seeds: int, vectors: Path | None, workers: int | None, observer: Observer
+) -> dict[str, Any]:
+    started, summary, rows = time.monotonic(), run.read_summary(), set_up.digest([run])
+    source = str(vectors or LEARNED)
     if run.verdict.exists():
         before = read_versioned(run.verdict)
-        if (before["seeds"], before["rows_digest"]) == (seeds, set_up.digest([run])):
+        if (before["seeds"], before["rows_digest"], before.get("vectors", LEARNED)) == (seeds, rows, source):
             observer.note("This run is already evaluated.")
             return before
     for needed in (run.manifest, run.generator / HISTORY, run.generator / TRAINED_ON):
         if not needed.is_file():
             raise InputError(f"{needed} is missing, and the run cannot be evaluated without it.")
+    scorer = TextScorer(vectors or set_up.utterances(run))
     with run.claimed(), connected(workers) as cluster:
-        bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts())
+        cluster.require_shared(run.path)
+        bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts(), rows)
         generated = sum(map(len, set_up.pairs(run, "generated")))
         found: dict[str, Any] = {"arms": {}, "differences": {}}
         if not generated:
@@ -55,7 +63,7 @@ def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer
             bench.add_arm(NOISE, set_up.noise_pairs(run, generated))
             bench.add_arm(AUGMENTED, set_up.pairs(run, "generated"))
             run_students(bench, [NOISE, AUGMENTED], seeds, cluster, observer)
-            results = Results(bench, seeds)
+            results = Results(bench, seeds, scorer)
             arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in ARMS}
             arms["random"] = results.random_row(set_up.sample_of_real(run, RANDOM_REPLIES)[1])
             found = {"arms": arms, "differences": differences(results)}
@@ -70,7 +78,8 @@ def evaluate(run: RunFolder, seeds: int, workers: int | None, observer: Observer
             **found,
             "corpus": describe(run, manifest["recipe"]["scheme"], generated),
             "student": {key: asdict(bench.recipe)[key] for key in ("text", "network", "train", "decode")},
-            "rows_digest": set_up.digest([run]),
+            "rows_digest": rows,
+            "vectors": source,
             "seconds": round(time.monotonic() - started, 1),
         }
         _log(record, run, manifest["id"], summary["mlflow_run_id"], observer)
@@ -93,7 +102,7 @@ def run_students(
     observer.begin("students", sum(map(len, planned)))
     done = 0
     for tasks in planned:
-        for _ in map_shards(partial(_call, tasks), list(range(len(tasks))), cluster, bench.work):
+        for _ in map_shards(partial(_call, tasks), list(range(len(tasks))), cluster, bench.work / "tries"):
             done += 1
             observer.advance(done)
 

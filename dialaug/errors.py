@@ -1,7 +1,11 @@
 """Failures that are not bugs, and the checks of arguments that all commands share."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+PathLike = str | os.PathLike[str]
 
 
 class DialaugError(Exception):
@@ -12,12 +16,24 @@ class InputError(DialaugError):
     """A bad file or setting. The message names the file, line or key. The command exits 2."""
 
 
+@contextmanager
+def explaining_storage() -> Iterator[None]:
+    """A full disk or an S3 that stays away is no bug, and loses no finished work."""
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise DialaugError(
+            f"storage failed: {where}{error.strerror or error}. Mend that, and run the same command to resume."
+        ) from error
+
+
 def require_count(flag: str, value: int | None, most: int = 10**6) -> None:
     if value is not None and (not isinstance(value, int) or not 1 <= value <= most):
         raise InputError(f"{flag} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 
-def local_path(path: str | os.PathLike[str], flag: str) -> Path:
+def local_path(path: PathLike, flag: str) -> Path:
     if "://" in str(path):
-        raise InputError(f"{flag} must be a local or shared-disk path; URLs such as s3:// are not supported.")
+        raise InputError(f"{flag} must be a local path, not a URL.")
     return Path(path).expanduser()

@@ -1,6 +1,8 @@
 """The device and precision that a worker computes with, and the seeds that it draws from."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +32,24 @@ def claim(gpu: bool, precision: Precision, threads: int) -> Compute:
     # oneDNN keeps a compiled bf16 kernel for each shape that it meets; unchecked, they fill gigabytes.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
-    device = (
-        torch.device("cuda", torch.cuda.current_device()) if gpu and torch.cuda.is_available() else torch.device("cpu")
-    )
-    return Compute(device, torch.bfloat16 if precision == "bf16" else torch.float32)
+    return compute_on(gpu, precision)
+
+
+def compute_on(gpu: bool, precision: Precision) -> Compute:
+    device = torch.device("cuda", torch.cuda.current_device()) if gpu and torch.cuda.is_available() else "cpu"
+    return Compute(torch.device(device), torch.bfloat16 if precision == "bf16" else torch.float32)
+
+
+@contextmanager
+def borrowed() -> Iterator[None]:
+    """Work in the caller's process, and leave its threads, arithmetic and random numbers as they were."""
+    threads = torch.get_num_threads()
+    try:
+        with torch.random.fork_rng([]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
 
 
 def derive_seed(*path: int) -> int:

@@ -1,18 +1,19 @@
 """The stages of `augment` in order, each skipping what an earlier attempt has finished."""
 
-import shutil
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from dialaug.cluster.data import map_shards
 from dialaug.cluster.session import Cluster, connected
 from dialaug.cluster.train import on_every_rank
-from dialaug.corpus.storage import read_json, replacing, write_json, write_text
-from dialaug.errors import InputError
+from dialaug.corpus.claims import Busy
+from dialaug.corpus.storage import Place, copy, read_json, write_json, write_text
+from dialaug.hardware import borrowed
 from dialaug.models import stored
 from dialaug.order import Order
 from dialaug.plan import Plan
@@ -29,46 +30,77 @@ from dialaug.tracking import Tracker, figures
 from dialaug.training.loop import total_steps
 
 
-def run_job(order: Order, observer: Observer, started: float, done_reading: Callable[[], None]) -> dict[str, Any]:
-    """Carry out an order and return its summary. `done_reading` frees the corpus's spool."""
-    run, work = order.run, Work(order.run)
-    with ExitStack() as stack:
-        plan = Plan(order)
-        cluster = stack.enter_context(connected(order.workers))
-        manifest = order.manifest or plan.new_manifest(cluster)
-        recipe = Recipe.of(manifest["recipe"])
-        stack.enter_context(run.claimed())
+def dry_run(order: Order, observer: Observer) -> dict[str, Any]:
+    cluster = Cluster.local(order.workers)
+    with borrowed():
+        return Plan(order, observer).dry_run(cluster)
+
+
+def augment(order: Order, observer: Observer, started: float, done_reading: Callable[[], None]) -> dict[str, Any]:
+    plan = Plan(order, observer)
+    with connected(order.workers) as cluster:
+        return run_job(plan, cluster, observer, started, done_reading)
+
+
+def run_job(
+    plan: Plan,
+    cluster: Cluster,
+    observer: Observer,
+    started: float,
+    done_reading: Callable[[], None],
+    memory: Place | None = None,
+) -> dict[str, Any]:
+    """Carry out an order and return its summary. `done_reading` frees the corpus's spool.
+
+    With a `memory` of draws it is part of a sweep, which does its own logging and reporting.
+    """
+    order, run, work = plan.order, plan.order.run, Work(plan.order.run)
+    manifest, recipe = plan.fit(cluster.facts()), plan.recipe
+    prepared = read_json(work.prepared) if work.prepared.exists() else None
+    start = None if prepared else plan.start  # a base model that cannot be had leaves no folder behind
+    with run.claimed():
         if run.read_manifest() != order.manifest or run.summary.exists():
-            raise InputError(f"another job has just written to {run.path}. Run the command again.")
+            raise Busy(f"another job has just written to {run.path}. Run the command again.")
+        cluster.require_shared(run.path)
         write_json(run.manifest, manifest)
         write_text(run.config, recipe.to_yaml())
-        observer.plan(plan.describe(recipe, cluster))
+        observer.plan(plan.describe(cluster, prepared))
 
-        tracker = Tracker(
-            manifest["id"], run.path.name, recipe.flat(), {"dialaug.folder": str(run.path)}, observer.note
-        )
-        job = _Job(order, recipe, cluster, observer, tracker)
+        tags = {"dialaug.folder": str(run.path)}
+        tracker = None if memory else Tracker(manifest["id"], run.path.name, recipe.flat(), tags, observer.note)
+        job = _Job(order, recipe, cluster, observer, tracker, memory)
         try:
             with job.timed("prepare", started):
-                if not work.prepared.exists():
-                    prepare(plan.corpus, plan.vocabulary, plan.trained_on, recipe, run)
-                del plan
+                if not prepared:
+                    prepare(plan.corpus, plan.vocabulary, recipe, run, plan.trained_on, start)
+                del start
+                plan.forget()
                 done_reading()
             summary = job.finish()
-            write_report(run, summary)
+            if not memory:
+                write_report(run, summary)
         except BaseException as error:
-            tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
+            if tracker:
+                tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
             raise
         history = read_json(run.generator / stored.HISTORY)["history"]
-        summary["mlflow_run_id"] = tracker.close("FINISHED", history, dict(figures(summary)))
+        summary["mlflow_run_id"] = tracker and tracker.close("FINISHED", history, dict(figures(summary)))
         write_json(run.summary, summary)
         run.clear_work()
         return summary
 
 
 class _Job:
-    def __init__(self, order: Order, recipe: Recipe, cluster: Cluster, observer: Observer, tracker: Tracker) -> None:
-        self._run, self._work, self._reused = order.run, Work(order.run), order.generator
+    def __init__(
+        self,
+        order: Order,
+        recipe: Recipe,
+        cluster: Cluster,
+        observer: Observer,
+        tracker: Tracker | None,
+        memory: Place | None,
+    ) -> None:
+        self._run, self._work, self._reused, self._memory = order.run, Work(order.run), order.generator, memory
         self._recipe, self._cluster, self._observer, self._tracker = recipe, cluster, observer, tracker
         self._seconds: dict[str, float] = read_json(self._work.seconds) if self._work.seconds.exists() else {}
 
@@ -80,26 +112,20 @@ class _Job:
             yield
         finally:
             self._seconds[stage] = self._seconds.get(stage, 0) + time.monotonic() - start
-            write_json(self._work.seconds, self._seconds)
+            with suppress(OSError):  # which must not hide the failure that it would share
+                write_json(self._work.seconds, self._seconds)
 
     def finish(self) -> dict[str, Any]:
         prepared = read_json(self._work.prepared)
         shards = list(range(prepared["shards"]))
         with self.timed("train"):
             if not self._run.generator.exists():
-                self._copy_generator() if self._reused else self._train(prepared["real"])
+                copy(self._reused, self._run.generator) if self._reused else self._train(prepared["real"])
         with self.timed("generate"):
             self._generate(shards, prepared["real"] * self._recipe.n)
         with self.timed("write"):
             reasons = self._write(shards)
         return summarise(self._run, self._recipe, reasons, self._seconds)
-
-    def _copy_generator(self) -> None:
-        assert self._reused
-        with replacing(self._run.generator) as draft:
-            draft.mkdir()
-            for name in stored.FILES:
-                shutil.copyfile(self._reused / name, draft / name)
 
     def _train(self, pairs: int) -> None:
         settings, cluster = self._recipe.train, self._cluster
@@ -110,22 +136,23 @@ class _Job:
         def report(states: dict[str, Any]) -> None:
             if standing := states.get("train"):
                 history = standing["history"]
-                self._tracker.log_history(history)
+                if self._tracker:
+                    self._tracker.log_history(history)
                 note = "validation loss {valid_loss:.3f}, KL {valid_kl:.1f}".format(**history[-1]) if history else ""
                 self._observer.advance(standing["step"], note)
 
         work = partial(train, self._run, self._recipe, cluster.gpus > 0)
         with watching(self._work.beacons, report):
-            on_every_rank(work, min(cluster.workers, settings.parts), settings.threads, cluster, self._work.ray)
+            on_every_rank(work, min(cluster.workers, settings.parts), settings.threads, cluster)
         standing = read_json(self._run.generator / stored.HISTORY)
         self._observer.advance(standing["step"], f"best validation loss {standing['best_loss']:.3f}")
 
     def _generate(self, shards: list[int], requested: int) -> None:
         rounds, cluster = self._work.rounds, self._cluster
-        generation = Generation(self._run, self._recipe, cluster.gpus > 0, stored.digest(self._run.generator))
+        generation = Generation(self._run, self._recipe, cluster.gpus > 0, uuid.uuid4().hex, self._memory)
         self._observer.begin("generate", requested)
         if self._recipe.distil.relevance and not self._work.calibration.exists():
-            list(map_shards(generation.set_threshold, [0], cluster, self._work.ray))
+            list(map_shards(generation.set_threshold, [0], cluster, self._work.tries))
         # The bar follows the first round. Later ones only replace the few repeats across shards.
         finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
         total = 0
@@ -134,10 +161,12 @@ class _Job:
         with watching(self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))):
             for round_ in range(self._recipe.generate.rounds):
                 waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
-                for shard, kept in map_shards(partial(generation.fill_shard, round_), waiting, cluster, self._work.ray):
-                    finished.setdefault(str(shard), kept)
+                for shard, _ in map_shards(partial(generation.fill_shard, round_), waiting, cluster, self._work.tries):
+                    if not round_:
+                        finished[str(shard)] = rounds.kept(0, shard)
                 losers = rounds.settle(round_, shards).tolist()
-                total += sum(rounds.kept(round_, shard) for shard in shards) - len(losers)
+                kept = (rounds.kept(round_, shard) for shard in shards) if round_ else finished.values()
+                total += sum(kept) - len(losers)
                 if not (shards := sorted(set(losers))):
                     break
         self._observer.advance(total)
@@ -146,7 +175,7 @@ class _Job:
         self._observer.begin("write", len(shards))
         reasons = Counter[str]()
         written = map_shards(
-            partial(write_shard, self._run, self._recipe), shards, self._cluster, self._work.ray, light=True
+            partial(write_shard, self._run, self._recipe), shards, self._cluster, self._work.tries, light=True
         )
         for done, (_, counts) in enumerate(written, 1):
             reasons.update(counts)

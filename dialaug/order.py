@@ -4,7 +4,6 @@ Nothing here starts Ray or writes to the run folder, and torch is imported only 
 generator, so a mistake is reported within moments.
 """
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,9 @@ from typing import Any
 from dialaug import tracking
 from dialaug.corpus.intake import Intake, take_in
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.errors import InputError, local_path, require_count
-from dialaug.recipe import Facts, Flat, checked, resolve
-
-PathLike = str | os.PathLike[str]
+from dialaug.corpus.storage import Place, reachable
+from dialaug.errors import InputError, PathLike, require_count
+from dialaug.recipe import Facts, Flat, Recipe, checked, resolve
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Order:
     """The settings that the user chose, with those that a reused generator fixes."""
     intake: Intake
     workers: int | None
-    generator: Path | None
+    generator: Place | None
     generator_digest: str | None
     manifest: dict[str, Any] | None
     """Of the run to resume; None for a new run."""
@@ -33,20 +31,18 @@ class Order:
 
 def place_order(
     sources: dict[str, Any],
-    output: PathLike,
+    run: RunFolder,
     request: Flat,
     workers: int | None,
-    generator: PathLike | None,
+    generator: PathLike | Place | None,
     spool: Path,
 ) -> Order:
     """`sources` has the corpus, valid and test. The cheap checks come before they are read."""
     require_count("--workers", workers)
-    run = RunFolder(local_path(output, "-o").resolve())
-    _check_place(run.path)
     manifest = run.read_manifest()
     folder = digest = None
     if generator is not None:
-        folder, digest, request = _reuse(local_path(generator, "--generator").resolve(), request)
+        folder, digest, request = _reuse(reachable(generator, "--generator"), request)
     options = resolve(request, Facts()).input
     if manifest:
         _check_same_settings(run, manifest, request, digest)
@@ -56,13 +52,18 @@ def place_order(
     return Order(run, request, intake, workers, folder, digest, manifest)
 
 
-def _check_place(output: Path) -> None:
-    if _is_temporary(output):
-        raise InputError(f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path.")
+def lasting_place(given: PathLike, flag: str = "-o") -> Place:
+    """Where a job is to write. It must be reachable, and both it and the MLflow store must outlast the job."""
+    output = reachable(given, flag)
+    if isinstance(output, Path) and _is_temporary(output):
+        raise InputError(
+            f"{output} would be deleted with the Ray job's working directory. Give {flag} an absolute path or s3://."
+        )
     if (store := tracking.local_store()) and _is_temporary(store):
         raise InputError(
             f"{store.name} would be deleted with the Ray job's working directory. Set MLFLOW_TRACKING_URI."
         )
+    return output
 
 
 def _is_temporary(path: Path) -> bool:
@@ -70,13 +71,13 @@ def _is_temporary(path: Path) -> bool:
     return {"runtime_resources", "working_dir_files"} <= set(path.resolve().parts)
 
 
-def _reuse(path: Path, request: Flat) -> tuple[Path, str, Flat]:
+def _reuse(path: Place, request: Flat) -> tuple[Place, str, Flat]:
     from dialaug.models import stored
 
-    folder = RunFolder(path).generator if RunFolder(path).generator.is_dir() else path
-    if missing := [name for name in stored.FILES if not (folder / name).is_file()]:
-        raise InputError(f"--generator {path} is neither a trained run nor its generator folder: no {missing[0]}.")
-    fixed = checked(stored.StoredGenerator.load(folder).settings, f"{folder / stored.CONFIG}: ")
+    folder = stored.folder_in(path)
+    # A setting that is newer than the generator has the value that the generator was made with.
+    made = Recipe.of(checked(stored.StoredGenerator.load(folder).settings, f"{folder / stored.CONFIG}: "))
+    fixed = checked(made.of_generator())
     for key in fixed.keys() & request.keys():
         if fixed[key] != request[key]:
             raise InputError(f"{key} cannot be {request[key]}: the generator in {path} was trained with {fixed[key]}.")
@@ -88,7 +89,10 @@ def _check_same_settings(run: RunFolder, manifest: dict[str, Any], request: Flat
     if manifest["generator_digest"] != digest:
         raise _used(run, "with another generator")
     facts = Facts(**manifest["facts"])
-    before, now = (resolve(asked, facts).flat() for asked in (manifest["request"], request))
+    # These defaults are chosen once, and a run begun in format 1 had neither.
+    made = Recipe.of(manifest["recipe"])
+    chose = {"base_model": made.base_model, "distil.rare": made.distil.rare}
+    before, now = (resolve(chose | asked, facts).flat() for asked in (manifest["request"], request))
     # How the input was read matters only through the pairs, which are compared themselves.
     changed = [key for key in now if before[key] != now[key] and not key.startswith("input.")]
     chosen = [key for key in changed if key in request or key in manifest["request"]]

@@ -1,16 +1,19 @@
 """How a job tells of its progress: workers to the driver through files, the driver to an observer."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from dialaug.corpus.storage import read_json, write_text
+from dialaug.corpus.storage import Place, on_s3, read_json, remove, write_text
 
-_INTERVAL = 1.0  # seconds
+
+def _interval(place: Place) -> float:
+    """Seconds. Requests to S3 are paid for."""
+    return 5.0 if on_s3(place) else 1.0
 
 
 class Observer:
@@ -32,12 +35,12 @@ class Observer:
 class Beacon:
     """A worker's latest state, in a file that the driver reads."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self._path = path
-        self._sent = -_INTERVAL
+        self._sent = -math.inf
 
     def send(self, state: Any) -> None:
-        if time.monotonic() - self._sent >= _INTERVAL:
+        if time.monotonic() - self._sent >= _interval(self._path):
             write_text(self._path, json.dumps(state))
             self._sent = time.monotonic()
 
@@ -46,20 +49,16 @@ class Beacon:
 
 
 @contextmanager
-def watching(folder: Path, on_states: Callable[[dict[str, Any]], None]) -> Iterator[None]:
+def watching(folder: Place, on_states: Callable[[dict[str, Any]], None]) -> Iterator[None]:
     """While the block runs, keep passing on the state of each beacon in `folder`, by name."""
     stop = threading.Event()
 
     def watch() -> None:
-        while not stop.wait(_INTERVAL):
-            states = {}
-            for path in folder.glob("[!.]*"):
-                with suppress(FileNotFoundError):  # its worker has just finished
-                    states[path.name] = read_json(path)
-            on_states(states)
+        while not stop.wait(_interval(folder)):
+            with suppress(OSError):  # a worker has just finished, or the storage is away: the next look will do
+                on_states({path.name: read_json(path) for path in folder.glob("[!.]*")})
 
-    for stale in folder.glob("*"):
-        stale.unlink()
+    remove(folder)
     thread = threading.Thread(target=watch, daemon=True)
     thread.start()
     try:

@@ -1,7 +1,7 @@
 """The settings of each part of the job: names, types, ranges and the defaults of `--size auto`.
 
-Each part is given its own section only. `recipe.py` assembles the sections and fits them to a
-corpus; docs/settings.md explains every key.
+Each part is given its own section only. `recipe/` assembles the sections and fits them to a
+corpus; docs/settings.md explains every key. A stored run that is older than a key has the value given here.
 """
 
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class NetworkSettings:
     embedding: int = within(256, 4, 4_096)
     encoder_hidden: int = within(128, 2, 4_096)
     hidden: int = within(256, 4, 4_096)
-    latent_kind: Literal["gaussian", "noise", "none"] = "gaussian"
+    latent_kind: Literal["gaussian", "noise", "implicit", "none"] = "gaussian"
     latent: int = within(32, 1, 2_048)
     prior_hidden: int = within(128, 1, 4_096)
     noise: float = within(1.0, 1e-3, 100)
@@ -45,6 +45,8 @@ class NetworkSettings:
     word_dropout: float = within(0.05, 0, 0.9)
     context_dropout: float = within(0.1, 0, 0.9)
     init_range: float | None = within(None, 1e-4, 1)
+    history: int = within(0, 0, 100)
+    word_vectors: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class LossSettings:
     free_nats: float = within(2.0, 0, 1_000)
     anneal_steps: int = within(200, 0, 10**8)
     bag_weight: float = within(0.5, 0, 100)
+    critic_steps: int = within(5, 1, 100)
+    critic_clip: float = within(0.01, 1e-4, 10)
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,15 @@ class TrainSettings:
     parts: int = within(2, 1, 1_024)
     threads: int = within(1, 1, 1_024)
     learning_rate: float = within(0.005, 1e-7, 1)
+    base_learning_rate: float = within(0.0003, 1e-8, 1)
     warmup_steps: int = within(50, 0, 10**8)
     weight_decay: float = within(0.5, 0, 10)
     clip: float = within(5.0, 1e-3, 1e6)
     average: float = within(0.99, 0, 0.99999)
     check_steps: int = within(100, 1, 10**8)
+    check_pairs: int = within(2_000, 1, 2_000)
     patience: int = within(3, 1, 10**6)
+    stop: Literal["loss", "language_model"] = "loss"
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,8 @@ class DecodeSettings:
 class GenerateSettings:
     shard_pairs: int = within(1_000, 1, 10**6)
     chain: int = within(10, 1, 1_000)
+    first: Literal["response", "query"] = "response"
+    turns: int = within(1, 1, 1_000)
     attempts: int = within(5, 1, 1_000)
     bold_attempts: int = within(3, 0, 1_000)
     rounds: int = within(3, 1, 100)
@@ -99,3 +108,4 @@ class DistilSettings:
     relevance: float = within(0.9, 0, 0.999)
     looping: bool = True
     private: bool = True
+    rare: int = within(0, 0, 1_000)

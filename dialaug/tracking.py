@@ -74,6 +74,11 @@ class Tracker:
             self._checks_sent = len(history)
             self._thread.submit(self._send, history, {}, None)
 
+    def opened(self) -> str | None:
+        """Wait for the store. Returns MLflow's id for the run, unless the store has failed."""
+        self._thread.submit(lambda: None).result()
+        return None if self._failed else self._mlflow_id
+
     def close(self, status: str, history: History, metrics: dict[str, float]) -> str | None:
         """Log what is left, even if the store failed before. Returns MLflow's id if all is logged."""
         self._thread.submit(self._send, history, metrics, status)
@@ -100,7 +105,7 @@ class Tracker:
 
     def _open(self) -> None:
         from mlflow import MlflowClient
-        from mlflow.entities import Param
+        from mlflow.entities import Param, RunTag
 
         logging.getLogger("alembic").setLevel(logging.ERROR)
         client = self._client = MlflowClient(self._uri)
@@ -109,7 +114,8 @@ class Tracker:
         experiment = found.experiment_id if found else client.create_experiment(name)
         runs = client.search_runs([experiment], f"tags.`{_RUN_TAG}` = '{self._tags[_RUN_TAG]}'")
         run_id = (runs[0] if runs else client.create_run(experiment, tags=self._tags, run_name=self._name)).info.run_id
-        client.log_batch(run_id, params=[Param(key, str(value)) for key, value in self._params.items()])
+        params = [Param(key, str(value)) for key, value in self._params.items()]
+        client.log_batch(run_id, params=params, tags=[RunTag(*tag) for tag in self._tags.items()])
         self._logged_step = max((metric.step for metric in client.get_metric_history(run_id, "valid_loss")), default=-1)
         self._mlflow_id = run_id
 

@@ -1,13 +1,16 @@
 """Decide which of a shard's candidates are kept, and name the reason for each that is not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from dialaug.augmentation.author import Author
 from dialaug.augmentation.filters import faults
 from dialaug.augmentation.jaccard import Siblings
+from dialaug.augmentation.rare import RareText
 from dialaug.augmentation.schemes import Candidates
 from dialaug.settings import DistilSettings
 from dialaug.text.words import Words, contains, pair_keys
@@ -21,6 +24,7 @@ JUDGED = pa.schema(
         "relevance": pa.float32(),
         "reason": pa.string(),  # null if kept
         "key": pa.uint64(),
+        "added": pa.list_(pa.string()),
     }
 )
 
@@ -31,19 +35,13 @@ class Screens(NamedTuple):
     corpus_keys: np.ndarray  # sorted keys of the rows that the corpus already has
     held_out_keys: np.ndarray  # sorted
     least_relevance: float | None  # None: do not score
+    rare: Sequence[RareText] = ()  # of this corpus, and of the one that a reused generator learned from
 
 
 class Distiller:
-    def __init__(
-        self,
-        queries: list[str],
-        responses: list[str],
-        screens: Screens,
-        relevance: Callable[[Sequence[str], Sequence[str]], np.ndarray],
-        settings: DistilSettings,
-    ) -> None:
-        self._screens, self._relevance, self._settings = screens, relevance, settings
-        self._siblings = [Siblings(Words.of(queries)), Siblings(Words.of(responses))]
+    def __init__(self, sides: Sequence[list[str]], screens: Screens, author: Author, settings: DistilSettings) -> None:
+        self._screens, self._author, self._settings = screens, author, settings
+        self._siblings = [Siblings(Words.of(texts)) for texts in sides]
         self._kept_keys = np.zeros(0, np.uint64)
 
     def remember(self, kept: pa.Table) -> None:
@@ -53,7 +51,7 @@ class Distiller:
 
     def judge(self, candidates: Candidates) -> pa.Table:
         """One row of JUDGED for each candidate. The first filter to object gives the reason."""
-        sources, sides, written, step = candidates
+        sources, sides, written, steps, earlier, added = candidates
         words = [Words.of(texts) for texts in sides]
         keys = pair_keys(*words)
         reasons = np.full(len(sources), None)
@@ -63,7 +61,8 @@ class Distiller:
             reasons[kept & which] = reason
             kept[which] = False
 
-        for found in zip(*(faults(written[side], words[side], self._settings) for side in written), strict=True):
+        each = (faults(written[side], words[side], self._settings, self._screens.rare) for side in written)
+        for found in zip(*each, strict=True):
             for reason, which in found:
                 reject(reason, which)
         reject("held_out_copy", contains(self._screens.held_out_keys, keys))
@@ -74,7 +73,8 @@ class Distiller:
         reject("echo", Siblings(words[0]).similarity(words[1], np.arange(len(sources))) > self._settings.echo)
         scores = np.full(len(sources), np.nan, np.float32)
         if self._screens.least_relevance is not None:  # last, as it is the only costly filter
-            scores[kept] = self._relevance(*np.array(sides, object)[:, kept].tolist())
+            queries, responses = np.array(sides, object)[:, kept].tolist()
+            scores[kept] = self._author.relevance(queries, responses, list(compress(earlier, kept)))
             reject("unrelated", scores < self._screens.least_relevance)
         first = np.zeros(len(sources), bool)
         first[np.flatnonzero(kept)[np.unique(keys[kept], return_index=True)[1]]] = True
@@ -83,5 +83,5 @@ class Distiller:
         self._kept_keys = np.sort(np.concatenate([self._kept_keys, keys[kept]]), kind="stable")
         for side in written:
             self._siblings[side].add(words[side].select(kept), sources[kept])
-        steps = np.full(len(sources), step, np.int32)
-        return pa.table([sources, *sides, steps, pa.array(scores, mask=np.isnan(scores)), reasons, keys], schema=JUDGED)
+        relevance = pa.array(scores, mask=np.isnan(scores))
+        return pa.table([sources, *sides, steps, relevance, reasons, keys, added], schema=JUDGED)

@@ -1,14 +1,15 @@
 """Faults that show in a generated utterance by itself. Each test gives one boolean a text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialaug.augmentation.rare import RareText
 from dialaug.settings import DistilSettings
-from dialaug.text.words import Words, mix
+from dialaug.text.words import Words, mix, ngrams
 
 # Tokenised corpora put spaces inside addresses and numbers, and a model copies the habit.
 _DIGIT_AFTER = r"(?:[\s().\-‐‑‒–—/]{0,3}\p{Nd})"
@@ -22,6 +23,7 @@ PRIVATE = {
     "card_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{13}}",
     "phone_number": rf"\p{{Nd}}{_DIGIT_AFTER}{{6}}",
 }
+RARE_TEXT = "rare_text"
 # These have the digits of a phone number, and are not one.
 _DATES_AND_HOURS = (
     r"(^|[^\d\-./])(?:(?:19|20)\d\d[\-./][01]?\d[\-./][0-3]?\d|[0-3]?\d[\-./][0-3]?\d[\-./](?:19|20)\d\d"
@@ -37,7 +39,9 @@ class Written(NamedTuple):
     ended: np.ndarray  # false where the length limit stopped one
 
 
-def faults(written: Written, words: Words, settings: DistilSettings) -> Iterator[tuple[str, np.ndarray]]:
+def faults(
+    written: Written, words: Words, settings: DistilSettings, rare: Sequence[RareText] = ()
+) -> Iterator[tuple[str, np.ndarray]]:
     """Yield (reason, which texts have it). Private text comes first, so that it is always named as such."""
     texts = pc.utf8_normalize(pa.array(written.texts, pa.string()), "NFKC")
     texts = pc.replace_substring_regex(pc.replace_substring(texts, "。", "."), _DATES_AND_HOURS, r"\1date\2")
@@ -47,6 +51,7 @@ def faults(written: Written, words: Words, settings: DistilSettings) -> Iterator
 
     if settings.private:
         yield from ((reason, matching(pattern)) for reason, pattern in PRIVATE.items())
+    yield from ((RARE_TEXT, known.found_in(words)) for known in rare if settings.rare)
     yield "empty", ~matching(r"[^\s\pZ\p{Cf}]")
     if settings.looping:
         yield "looping", looping(words)
@@ -66,9 +71,6 @@ def looping(words: Words) -> np.ndarray:
 
 def _ngrams(words: Words, n: int) -> tuple[np.ndarray, np.ndarray]:
     """For each distinct n-gram of each text: its text, and how often it occurs there."""
-    starts = np.flatnonzero(words.rows[n - 1 :] == words.rows[: max(0, len(words.rows) - n + 1)])
-    hashes = mix(words.rows[starts])
-    for offset in range(n):
-        hashes = mix(hashes, words.hashes[starts + offset])
-    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
-    return words.rows[starts[first]], counts
+    runs, rows = ngrams(words.hashes, words.rows, n)
+    _, first, counts = np.unique(mix(runs, rows), return_index=True, return_counts=True)
+    return rows[first], counts

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dialaug.augmentation.author import Author
+from dialaug.text.pairs import earlier_turns, sides
 
 _LEAST_PAIRS, _MOST_PAIRS = 200, 4_000
 
@@ -17,7 +18,9 @@ class Calibration(TypedDict):
     validation_pairs: int
 
 
-def calibrate(author: Author, valid: pa.Table, spare: pa.Table, share: float, seed: int) -> Calibration:
+def calibrate(
+    author: Author, valid: pa.Table, spare: pa.Table, share: float, seed: int, history: int = 0
+) -> Calibration:
     """Find the score below which `share` of mismatched pairs fall, and what it costs in true ones.
 
     A mismatched pair is a real query with another pair's real response. A validation set too
@@ -25,11 +28,11 @@ def calibrate(author: Author, valid: pa.Table, spare: pa.Table, share: float, se
     """
     rng = np.random.default_rng(seed)
     valid = valid.take(rng.permutation(len(valid))[:_MOST_PAIRS])
-    pool = pa.concat_tables([valid, spare.slice(0, max(0, _LEAST_PAIRS - len(valid)))])
+    pool = pa.concat_tables([valid, spare.slice(0, max(0, _LEAST_PAIRS - len(valid))).select(valid.column_names)])
     pool = pool.take(rng.permutation(len(pool)))
-    queries, responses = pool["query"].to_pylist(), pool["response"].to_pylist()
-    mismatched = author.relevance(queries, responses[1:] + responses[:1])
-    real = author.relevance(valid["query"].to_pylist(), valid["response"].to_pylist())
+    queries, responses = sides(pool)
+    mismatched = author.relevance(queries, responses[1:] + responses[:1], earlier_turns(pool, history))
+    real = author.relevance(*sides(valid), earlier_turns(valid, history))
     threshold = float(np.quantile(mismatched, share))
     return Calibration(
         threshold=threshold,

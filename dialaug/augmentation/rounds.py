@@ -4,21 +4,19 @@ Shards work without hearing from each other, so two may keep the same pair. Afte
 keys are compared: the earliest shard holds on to the pair, and the others top up in the next round.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialaug.augmentation.distil import JUDGED
-from dialaug.corpus.storage import read_table, write_array
+from dialaug.corpus.storage import Place, read_array, read_table, write_array
 
 
 class Rounds:
-    def __init__(self, folder: Path, real_keys: Path) -> None:
+    def __init__(self, folder: Place, real_keys: Place) -> None:
         self._folder, self._real_keys = folder, real_keys
 
-    def candidates(self, round_: int, shard: int) -> Path:
+    def candidates(self, round_: int, shard: int) -> Place:
         return self._folder / f"{round_}" / f"{shard:05}.parquet"
 
     def kept(self, round_: int, shard: int) -> int:
@@ -27,7 +25,7 @@ class Rounds:
 
     def corpus_keys(self, round_: int) -> np.ndarray:
         """The sorted keys of all rows, real and generated, that stood before a round."""
-        return np.load(self._folder / f"{round_ - 1}" / "keys.npy" if round_ else self._real_keys, mmap_mode="r")
+        return read_array(self._folder / f"{round_ - 1}" / "keys.npy" if round_ else self._real_keys)
 
     def settle(self, round_: int, shards: list[int]) -> np.ndarray:
         """Once its shards are written, find a round's repeats. Returns the shard of each row lost."""
@@ -45,7 +43,7 @@ class Rounds:
             known.sort(kind="stable")
             write_array(self._folder / f"{round_}" / "keys.npy", known)
             write_array(self._losses_file(round_), np.stack([losers, keys[again]]))
-        return np.load(self._losses_file(round_))[0]
+        return read_array(self._losses_file(round_))[0]
 
     def lost(self, round_: int, shard: int) -> np.ndarray:
         """The source of each row that a shard lost when a round was settled."""
@@ -59,12 +57,12 @@ class Rounds:
             if self.candidates(round_, shard).exists():
                 table = read_table(self.candidates(round_, shard))
                 reasons = pc.if_else(self._is_lost(table, round_, shard), "repeat", table["reason"])
-                tables.append(table.set_column(JUDGED.get_field_index("reason"), "reason", reasons))
-        return pa.concat_tables(tables)
+                tables.append(table.set_column(table.column_names.index("reason"), "reason", reasons))
+        return pa.concat_tables(tables, promote_options="default")  # format 1 has no `added`
 
     def _is_lost(self, table: pa.Table, round_: int, shard: int) -> np.ndarray:
-        losers, keys = np.load(self._losses_file(round_), mmap_mode="r")
+        losers, keys = read_array(self._losses_file(round_))
         return np.isin(table["key"].to_numpy(), keys[losers == shard]) & table["reason"].is_null().to_numpy()
 
-    def _losses_file(self, round_: int) -> Path:
+    def _losses_file(self, round_: int) -> Place:
         return self._folder / f"{round_}" / "losses.npy"

@@ -31,6 +31,8 @@ def fill(
         if not len(sources):
             break
         judged.append(distiller.judge(proposer.draw(sources, attempt, seed, bold=attempt >= attempts[0])))
-        missing[sources] -= judged[-1]["reason"].is_null().to_numpy()
+        kept = judged[-1]["reason"].is_null().to_numpy()
+        proposer.hear(sources, kept)
+        missing[sources] -= kept
         on_progress(int((wanted - missing).sum()))
     return pa.concat_tables(judged)

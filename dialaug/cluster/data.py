@@ -1,23 +1,22 @@
 """Map a function over shard numbers, with Ray Data."""
 
 import json
-import tempfile
+import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar
 
-import ray.data
 from ray.exceptions import RayError
 
 from dialaug.cluster.session import Cluster, plain, quiet
-from dialaug.errors import DialaugError
+from dialaug.corpus.storage import Place, remove, write_text
+from dialaug.errors import DialaugError, explaining_storage
 
 T = TypeVar("T")
 _TRIES = 3
 
 
 def map_shards(
-    work: Callable[[int], T], shards: list[int], cluster: Cluster, storage: Path, *, light: bool = False
+    work: Callable[[int], T], shards: list[int], cluster: Cluster, tries: Place, *, light: bool = False
 ) -> Iterator[tuple[int, T]]:
     """Yield (shard, `work(shard)`) as each finishes. `light` work takes no GPU.
 
@@ -25,16 +24,24 @@ def map_shards(
     pass through Ray. Tasks rather than actors: Ray keeps their processes, and so the loaded
     generator, from one call to the next.
     """
-    if not shards:
+    if cluster.inline or not shards:
+        yield from ((shard, work(shard)) for shard in shards)
         return
-    storage.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=storage, ignore_cleanup_errors=True) as tries, quiet("ray.data"):
+    import ray.data
 
-        def call(batch: dict[str, Any]) -> dict[str, Any]:
-            (shard,) = batch["shard"].tolist()
-            _count_try(Path(tries), shard)
-            return {"shard": [shard], "result": [json.dumps(work(shard))]}
+    marks = tries / uuid.uuid4().hex
 
+    def call(batch: dict[str, Any]) -> dict[str, Any]:
+        (shard,) = batch["shard"].tolist()
+        try:
+            with explaining_storage():
+                _count_try(marks / str(shard))
+                answer: dict[str, Any] = {"result": work(shard)}
+        except DialaugError as error:
+            answer = {"error": str(error)}  # as text, since Ray would wrap it in a traceback
+        return {"shard": [shard], "answer": [json.dumps(answer)]}
+
+    with quiet("ray.data"):
         numbers = ray.data.from_items([{"shard": s} for s in shards], override_num_blocks=len(shards))
         numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False  # its own copy
         gpus = int(cluster.gpus > 0 and not light)
@@ -43,16 +50,18 @@ def map_shards(
         results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus, max_calls=0)
         try:
             for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
-                yield int(batch["shard"][0]), json.loads(batch["result"][0])
+                if "error" in (answer := json.loads(batch["answer"][0])):
+                    raise DialaugError(answer["error"])
+                yield int(batch["shard"][0]), answer["result"]
         except RayError as error:
             raise DialaugError(f"a worker failed: {plain(error)}") from error
+    remove(marks)
 
 
-def _count_try(folder: Path, shard: int) -> None:
+def _count_try(marks: Place) -> None:
     """Ray Data would retry for ever a task that kills its worker."""
-    with (folder / str(shard)).open("ab") as marks:
-        marks.write(b".")
-        if marks.tell() > _TRIES:
-            raise DialaugError(
-                f"shard {shard} lost its worker {_TRIES} times. If memory ran out, resume with fewer --workers."
-            )
+    if len(list(marks.glob("[!.]*"))) >= _TRIES:
+        raise DialaugError(
+            f"shard {marks.name} lost its worker {_TRIES} times. If memory ran out, resume with fewer --workers."
+        )
+    write_text(marks / uuid.uuid4().hex, "")

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -11,11 +12,13 @@ from unittest.mock import patch
 
 import ray
 import torch
-from ray._private import ray_constants, services
+from ray._private import ray_constants, services, state
 from ray._private.utils import get_num_cpus
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from dialaug.errors import InputError
-from dialaug.hardware import best_precision
+from dialaug.corpus.storage import Place, reachable, write_text
+from dialaug.errors import DialaugError, InputError
+from dialaug.hardware import best_precision, borrowed
 from dialaug.recipe import Facts
 from dialaug.settings import Precision
 
@@ -32,6 +35,7 @@ _PRIVATE_ENVIRONMENT = {
 }
 _OBJECT_STORE_BYTES = 256 * 2**20  # rows travel through the run folder, not through Ray
 _MOST_WORKERS_A_CPU = 8
+_MOST_WORKERS = 1_024
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Cluster:
     cpus: int  # of its largest node
     precision: Precision
     private: bool
+    inline: bool = False
+    """The one worker is this process. Ray would add only its start-up time."""
 
     @classmethod
     def local(cls, workers: int | None) -> "Cluster":
@@ -55,20 +61,56 @@ class Cluster:
         """What a recipe needs to know of it."""
         return Facts(gpus=min(self.gpus, self.workers), cpus=self.cpus, precision=self.precision)
 
+    def alone(self) -> "Cluster":
+        """As one of its workers sees it."""
+        return Cluster(1, min(1, self.gpus), 1, self.precision, private=True, inline=True)
+
+    def require_shared(self, folder: Place) -> None:
+        """Refuse a folder that some node would not find, as when it is on the head's own disk."""
+        if self.private:
+            return
+        mark = folder / f".{uuid.uuid4().hex}.draft"
+        write_text(mark, "")
+        try:
+            nodes = [node for node in ray.nodes() if node["Alive"] and {"CPU", "GPU"} & node["Resources"].keys()]
+            look = ray.remote(_sees).options
+            places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
+            seen = ray.get([look(num_cpus=0, scheduling_strategy=place).remote(mark) for place in places])
+        finally:
+            mark.unlink()
+        if blind := [node["NodeManagerAddress"] for node, sees in zip(nodes, seen, strict=True) if not sees]:
+            raise InputError(
+                f"the Ray node {blind[0]} cannot see {folder}. Use a disk that all nodes mount at the same path, "
+                "or s3:// with credentials on every node."
+            )
+
+
+def _sees(mark: Place) -> bool:
+    try:
+        return reachable(mark, "").is_file()
+    except (DialaugError, OSError):
+        return False
+
 
 _private: list[Cluster] = []  # the private Ray that is running, for the jobs that a study starts within it
 
 
 @contextmanager
-def connected(workers: int | None) -> Iterator[Cluster]:
-    """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one."""
+def connected(workers: int | None, *, needs_ray: bool = False) -> Iterator[Cluster]:
+    """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one if it would help."""
+    address = os.environ.get("RAY_ADDRESS") or "local"
     with ExitStack() as stack:
+        stack.enter_context(borrowed())
+        own = bool(_private) if ray.is_initialized() else address == "local"
+        if own and not needs_ray and (alone := Cluster.local(workers)).workers == 1:
+            yield replace(alone, inline=True)
+            return
         if ray.is_initialized():
             found = _survey(workers)
             yield replace(found, private=True, cpus=_private[0].cpus) if _private else found
             return
         stack.callback(ray.shutdown)
-        if (address := os.environ.get("RAY_ADDRESS") or "local") != "local":
+        if address != "local":
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except ConnectionError as error:
@@ -113,8 +155,13 @@ def plain(error: Exception) -> str:
 
 
 def _survey(workers: int | None) -> Cluster:
+    """What the cluster has, or can have if it scales itself."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus, cpus = (sum(int(node.get(kind, 0)) for node in nodes) for kind in ("GPU", "CPU"))
+    scaled = state.state.get_max_resources_from_cluster_config() or {}
+    gpus, cpus = (
+        min(_MOST_WORKERS, max(scaled.get(kind, 0), sum(int(node.get(kind, 0)) for node in nodes)))
+        for kind in ("GPU", "CPU")
+    )
     if (workers or 1) > (gpus or cpus):
         kind = f"{gpus} GPUs" if gpus else f"{cpus} CPUs and no GPU"
         raise InputError(f"--workers {workers or 1} is more than the Ray cluster can run: it has {kind}.")

@@ -1,94 +1,17 @@
 """Run one function on every rank of a torch.distributed group, with Ray Train."""
 
-import signal
-import tempfile
-import threading
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
-import ray
-import ray.train
-import torch.distributed as dist
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
-
-from dialaug.cluster.session import Cluster, plain, quiet
-from dialaug.errors import DialaugError
-
-_RESTARTS = 2
+from dialaug.cluster.session import Cluster
+from dialaug.corpus.storage import scratch
 
 
-class _PrivateBackend(Backend):
-    """Ranks meet through a file, because torch's TCP store listens on every network interface."""
-
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="dialaug-")
-        meeting, size = Path(self._folder.name, "store").as_uri(), len(worker_group)
-        join = worker_group.execute_single_async
-        ray.get([join(rank, _join, backend_config.backend, meeting, rank, size) for rank in range(size)])
-
-    def on_shutdown(self, worker_group: Any, backend_config: Any) -> None:
-        self._folder.cleanup()
-
-
-def _join(backend: str, meeting: str, rank: int, size: int) -> None:
-    dist.init_process_group(backend, meeting, rank=rank, world_size=size)
-
-
-@dataclass
-class _PrivateConfig(TorchConfig):
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _PrivateBackend
-
-
-def on_every_rank(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluster, storage: Path) -> None:
+def on_every_rank(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluster) -> None:
     """Call `work(rank)`. If a worker dies all are restarted, so `work` must resume by itself."""
+    if cluster.inline:
+        work(0)
+        return
+    from dialaug.cluster.torch_trainer import fit  # slow to import
 
-    def loop() -> None:
-        work(ray.train.get_context().get_world_rank())
-
-    gpu = cluster.gpus > 0
-    trainer = TorchTrainer(
-        loop,
-        # A private Ray has one logical CPU for each worker, and no other tenant to share with.
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=ranks,
-            use_gpu=gpu,
-            resources_per_worker={"GPU": 1} if gpu else {"CPU": 1 if cluster.private else threads},
-        ),
-        torch_config=_PrivateConfig("nccl" if gpu else "gloo") if cluster.private else TorchConfig(),
-        # A name used before would make Ray Train restore that run's state.
-        run_config=ray.train.RunConfig(
-            name=f"dialaug-{uuid.uuid4().hex[:8]}",
-            storage_path=str(storage),
-            failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
-        ),
-    )
-    try:
-        with quiet("ray.train"), _interruptible():
-            trainer.fit()
-    except ray.train.WorkerGroupError as error:
-        cause = next(iter(error.worker_failures.values()))
-        raise DialaugError(
-            str(cause) if isinstance(cause, DialaugError) else f"training failed: {plain(error)}"
-        ) from error
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Ray Train takes over Ctrl-C for good, and answers it by exiting with status 0."""
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SystemExit:
-        raise KeyboardInterrupt from None
-    finally:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handler)
+    with scratch() as storage:
+        fit(work, ranks, threads, cluster, storage)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from dialaug.corpus.readers import ReadOptions
 from dialaug.corpus.readers.files import read_lines
-from dialaug.errors import InputError, local_path
+from dialaug.errors import InputError, PathLike, local_path
 
-Texts = str | os.PathLike[str] | Sequence[str]
+Texts = PathLike | Sequence[str]
 
 
 def aligned_lines(first: Texts, second: Texts, encoding: str) -> tuple[list[str], list[str]]:

@@ -19,7 +19,7 @@ from dialaug.corpus.readers.cells import FORMULA, NUMBER
 from dialaug.corpus.readers.columns import as_text, to_json
 from dialaug.corpus.readers.files import naming, open_text
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.storage import replacing
+from dialaug.corpus.storage import Place, fetched, is_inside, replacing
 from dialaug.errors import InputError
 
 # Everything that `str.splitlines` breaks at, since trainers read lines in many ways.
@@ -30,7 +30,7 @@ Batches = Iterable[pa.RecordBatch]
 
 @dataclass(frozen=True)
 class Exported:
-    files: tuple[Path, ...]
+    files: tuple[Path | str, ...]
     rows: int
     left_out: dict[str, int]
     changed: dict[str, int]
@@ -43,15 +43,14 @@ class _Tally:
     changed: Counter[str] = field(default_factory=Counter)
 
 
-def export(run: Path, format: str, output: Path, *, overwrite: bool = False) -> Exported:
+def export(run: Place, format: str, output: Place, *, overwrite: bool = False) -> Exported:
     """Generated rows come first, so that a trainer which reads in order ends on the real ones."""
     if format not in FORMATS:
         raise InputError(f"--format {format} is unknown. Choose from: {', '.join(FORMATS)}.")
-    run, output = Path(run), Path(output)
     folder = RunFolder(run)
     folder.read_summary()
     shards = folder.files("augmented", "generated") + folder.files("augmented", "real")
-    targets = (Path(f"{output}.src"), Path(f"{output}.tgt")) if format == "parallel" else (output,)
+    targets = [output.parent / f"{output.name}.{end}" for end in ("src", "tgt")] if format == "parallel" else [output]
     for target in targets:
         _check_target(target, run, overwrite)
     tally = _Tally()
@@ -61,17 +60,18 @@ def export(run: Path, format: str, output: Path, *, overwrite: bool = False) -> 
         with ExitStack() as stack:
             drafts = [stack.enter_context(replacing(target)) for target in targets]
             files = [
-                stack.enter_context(open_text(draft, encoding, "wt", like=target))
+                stack.enter_context(open_text(draft, encoding, "wt", like=Path(target.name)))
                 for draft, target in zip(drafts, targets, strict=True)
             ]
             _WRITERS[format](_batches(shards, tally), tally, *files)
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error.strerror or error}") from None
-    return Exported(targets, tally.read - tally.left_out.total(), dict(+tally.left_out), dict(+tally.changed))
+    written = tuple(target if isinstance(target, Path) else str(target) for target in targets)
+    return Exported(written, tally.read - tally.left_out.total(), dict(+tally.left_out), dict(+tally.changed))
 
 
-def _check_target(target: Path, run: Path, overwrite: bool) -> None:
-    if any(path.is_relative_to(run.resolve()) for path in (target.resolve(), target.parent.resolve())):
+def _check_target(target: Place, run: Place, overwrite: bool) -> None:
+    if any(is_inside(path, run.resolve()) for path in (target.resolve(), target.parent.resolve())):
         raise InputError(f"{target} is inside the run folder, which only dialaug writes to. Choose another place.")
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is a folder or a device. Name a file to write.")
@@ -79,11 +79,11 @@ def _check_target(target: Path, run: Path, overwrite: bool) -> None:
         raise InputError(f"{target} exists. Give --overwrite to replace it.")
 
 
-def _batches(shards: list[Path], tally: _Tally) -> Iterator[pa.RecordBatch]:
+def _batches(shards: list[Place], tally: _Tally) -> Iterator[pa.RecordBatch]:
     names = None
     for shard in shards:
-        with naming(shard):
-            for batch in parquet_batches(shard):
+        with naming(shard), fetched(shard) as local:
+            for batch in parquet_batches(local):
                 names = names or batch.schema.names
                 tally.read += len(batch)
                 yield pa.record_batch([_printable(batch[name]) for name in names], names=names)

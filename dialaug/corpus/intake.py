@@ -1,20 +1,20 @@
 """Read a corpus once: into a spool of Arrow files for a job, or into a description for `inspect`."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from dialaug.corpus.mirror import Mirror
 from dialaug.corpus.readers import ReadOptions
-from dialaug.corpus.readers.columns import (
-    conform,
-    public_names,
-)
+from dialaug.corpus.readers.columns import conform, public_names
 from dialaug.corpus.readers.reading import Reading
 from dialaug.corpus.readers.sources import find_sources
 from dialaug.corpus.readers.spool import PAIRS, Spool, load, stored_name
+from dialaug.corpus.storage import Place, scratch
 
 _RESERVED = (*PAIRS.names, "origin", "source_id", "step", "relevance")
 
@@ -46,16 +46,26 @@ class Intake:
         return map(load, self._rejected)
 
 
+@contextmanager
+def _reading(corpus: Any, valid: Any, test: Any, options: ReadOptions, output: Place | None) -> Iterator[Reading]:
+    with scratch() as folder:
+        mirror = Mirror(folder, output)
+        with mirror.naming_originals():
+            corpus, valid, test = map(mirror.local, (corpus, valid, test))
+            sources = find_sources(corpus, valid, test, options, output if isinstance(output, Path) else None)
+            yield Reading(sources, options, mirror.shown)
+
+
 def take_in(
-    corpus: Any, options: ReadOptions, spool: Path, valid: Any = None, test: Any = None, output: Path | None = None
+    corpus: Any, options: ReadOptions, spool: Path, valid: Any = None, test: Any = None, output: Place | None = None
 ) -> Intake:
     """Stream the input into the folder `spool`. The schema is known only once all of it has been seen."""
-    reading = Reading(find_sources(corpus, valid, test, options, output), options)
-    chunks = Spool(spool, reading.columns)
-    for name, split, pairs, rejected in reading:
-        chunks.add(name, split, pairs, rejected)
-    if "train" not in reading.splits:
-        raise reading.no_pairs("training pairs", [source for source in reading.sources if not source.forced])
+    with _reading(corpus, valid, test, options, output) as reading:
+        chunks = Spool(spool, reading.columns)
+        for name, split, pairs, rejected in reading:
+            chunks.add(name, split, pairs, rejected)
+        if "train" not in reading.splits:
+            raise reading.no_pairs("training pairs", [source for source in reading.sources if not source.forced])
     chunks.flush_pairs()
     chunks.flush_rejected()
     public = public_names(reading.columns, _RESERVED)
@@ -65,7 +75,7 @@ def take_in(
         rejected_counts=dict(reading.rejected),
         dialogues=chunks.dialogues,
         pairs=sum(split["pairs"] for split in reading.splits.values()),
-        files=tuple(str(path) for source in reading.sources for path in source.paths),
+        files=tuple(reading.shown(str(path)) for source in reading.sources for path in source.paths),
         digest=chunks.hash.hexdigest(),
         _chunks=tuple(chunks.pair_files),
         _rejected=tuple(chunks.rejected_files),
@@ -75,9 +85,9 @@ def take_in(
 
 def inspect(corpus: Any, options: ReadOptions) -> dict[str, Any]:
     """What a job would read, ready for JSON."""
-    reading = Reading(find_sources(corpus, None, None, options), options)
-    for _ in reading:
-        pass
+    with _reading(corpus, None, None, options, None) as reading:
+        for _ in reading:
+            pass
     splits = reading.splits.values()
     return {
         "layout": ", ".join(dict.fromkeys(file["layout"] for file in reading.files if file["pairs"])),

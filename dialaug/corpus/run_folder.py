@@ -1,16 +1,14 @@
 """The run folder: what lies where, and who may write to it. docs/run-folder.md describes the format."""
 
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
-from dialaug.corpus.storage import read_table, read_versioned, remove_drafts
+from dialaug.corpus.claims import claimed, require_ours
+from dialaug.corpus.storage import Place, read_table, read_versioned, remove
 from dialaug.errors import InputError
 
 ROWS = pa.schema(
@@ -42,8 +40,6 @@ REJECTED = pa.schema(
 )
 """Input rows have a file and a line; candidates have a source and a step."""
 
-_LOCK = ".lock"
-
 
 def arranged(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
     """Make a table of `schema` from columns and constants. What is not given is null."""
@@ -60,54 +56,54 @@ def arranged(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
 
 @dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    path: Place
 
     @property
-    def manifest(self) -> Path:
+    def manifest(self) -> Place:
         """Written first: it marks the folder as a run, and says of what."""
         return self.path / "manifest.json"
 
     @property
-    def summary(self) -> Path:
+    def summary(self) -> Place:
         """Written last: it marks the run as finished."""
         return self.path / "summary.json"
 
     @property
-    def config(self) -> Path:
+    def config(self) -> Place:
         return self.path / "config.yaml"
 
     @property
-    def generator(self) -> Path:
+    def generator(self) -> Place:
         return self.path / "generator"
 
     @property
-    def report(self) -> Path:
+    def report(self) -> Place:
         return self.path / "report.html"
 
     @property
-    def verdict(self) -> Path:
+    def verdict(self) -> Place:
         return self.path / "verdict.json"
 
     @property
-    def evaluation(self) -> Path:
+    def evaluation(self) -> Place:
         return self.path / "evaluation"
 
     @property
-    def work(self) -> Path:
+    def work(self) -> Place:
         """Whatever only an unfinished run needs."""
         return self.path / "work"
 
-    def shard(self, origin: str, number: int) -> Path:
+    def shard(self, origin: str, number: int) -> Place:
         """By name, the generated files sort before the real ones."""
         return self.path / "augmented" / f"{origin}-{number:05}.parquet"
 
-    def held_out(self, split: str, number: int) -> Path:
+    def held_out(self, split: str, number: int) -> Place:
         return self.path / split / f"real-{number:05}.parquet"
 
-    def rejected(self, kind: str, number: int) -> Path:
+    def rejected(self, kind: str, number: int) -> Place:
         return self.path / "rejected" / f"{kind}-{number:05}.parquet"
 
-    def files(self, folder: str, kind: str = "real") -> list[Path]:
+    def files(self, folder: str, kind: str = "real") -> list[Place]:
         """The numbered Parquet files of one kind, in order."""
         found = (self.path / folder).glob(f"{kind}-*.parquet")
         return sorted(found, key=lambda path: (len(path.name), path.name))
@@ -134,37 +130,14 @@ class RunFolder:
 
     def read_manifest(self) -> dict[str, Any] | None:
         """None if a new run may start here."""
-        try:
-            if self.manifest.exists():
-                manifest = read_versioned(self.manifest)
-                if "corpus_digest" in manifest:
-                    return manifest
-            if not self.path.exists() or not any(map(self._is_foreign, self.path.iterdir())):
-                return None
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be used as the run folder: {error.strerror}.") from None
-        raise InputError(f"{self.path} holds other files and is not a dialaug run. Choose a new or empty folder.")
+        require_ours(self.path, self.manifest.name, "run")
+        manifest = read_versioned(self.manifest) if self.manifest.exists() else None
+        if manifest and "corpus_digest" not in manifest:
+            raise InputError(f"{self.path} holds other files and is not a dialaug run. Choose a new or empty folder.")
+        return manifest
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the only job in the folder. The system lets go of the lock if the job is killed."""
-        lock = FileLock(self.path / _LOCK, blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"another job is writing to {self.path}. Wait for it, or choose another folder.") from None
-        except OSError as error:
-            raise InputError(f"{self.path} cannot be written: {error.strerror}.") from None
-        try:
-            remove_drafts(self.path)
-            yield
-        finally:
-            lock.release()
+    def claimed(self) -> AbstractContextManager[None]:
+        return claimed(self.path)
 
     def clear_work(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
-
-    def _is_foreign(self, entry: Path) -> bool:
-        """A job killed in its first moment leaves a lock and a draft of the manifest."""
-        return entry.name != _LOCK and not entry.name.startswith(f".{self.manifest.name}.")
+        remove(self.work)

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from dialaug.models.generator import Prompt, Tensors
+from dialaug.models.network import Prompt, Rows
 from dialaug.text.vocabulary import END, PAD, START
 
 
-def _select(parts: Tensors, rows: Tensor) -> Tensors:
+def _select(parts: Rows, rows: Tensor) -> Rows:
     return tuple(part.index_select(0, rows) for part in parts)
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dialaug.models.generator import Prompt
+from dialaug.models.network import Prompt
 from dialaug.settings import DecodeSettings
 from dialaug.text.vocabulary import END, PAD, START
 

@@ -6,10 +6,8 @@ skips what is already on disk, so any order of calls, and any interruption, give
 
 import hashlib
 import math
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,16 +16,17 @@ import torch
 
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
-from dialaug.corpus.storage import read_json, read_table, replacing, write_json, write_table
+from dialaug.corpus.storage import Place, read_json, read_table, remove, replacing, write_json, write_table
 from dialaug.evaluation.arms import RAW, BenchFolder
 from dialaug.evaluation.held_out import rival_queries
-from dialaug.models.generator import FORWARD
+from dialaug.models.generator import Generator
+from dialaug.models.network import FORWARD
 from dialaug.models.objective import Objective
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.settings import TrainSettings
-from dialaug.text.batches import TokenPairs
-from dialaug.text.pairs import sides
+from dialaug.text.pairs import earlier_turns, sides
+from dialaug.text.tokens import TokenPairs, open_tokens, write_tokens
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.training.loop import Trainer
 
@@ -48,9 +47,9 @@ _GENTLER = 0.4  # of the learning rate, so that the real pairs do not wipe out w
 _MORE_EPOCHS = 2.5  # than a generator gets: the baseline must stop by itself, not by the budget
 
 
-def student_recipe(size: str, facts: Facts) -> Recipe:
+def student_recipe(size: str, facts: Facts, history: int = 0) -> Recipe:
     """Sized to the corpus. The paper's width would only overfit at the sizes that need augmenting."""
-    recipe = resolve(_STUDENT | {"size": "tiny" if size == "tiny" else "auto"}, facts)
+    recipe = resolve(_STUDENT | {"size": "tiny" if size == "tiny" else "auto", "network.history": history}, facts)
     return replace(recipe, train=replace(recipe.train, epochs=math.ceil(recipe.train.epochs * _MORE_EPOCHS)))
 
 
@@ -61,20 +60,17 @@ class Bench(BenchFolder):
 
     def set_up(self, vocabulary: Vocabulary, real: Iterable[pa.Table], valid: pa.Table, test: pa.Table) -> None:
         write_table(self.test_file, test)
-        self.work.mkdir(exist_ok=True)
         vocabulary.save(self.work / "tokenizer.json")
         self.add_arm(_REAL, real)
         self.add_arm(_VALID, [valid])
 
     def add_arm(self, arm: str, tables: Iterable[pa.Table]) -> None:
         if not (folder := self.work / "tokens" / arm).exists():
-            vocabulary, limit = self._vocabulary(), self.recipe.text.max_tokens
-            with replacing(folder) as draft:
-                TokenPairs.write(draft, (vocabulary.encode_sides(sides(table), limit) for table in tables))
+            write_tokens(folder, tables, self._vocabulary(), self.recipe.text.max_tokens, self.recipe.network.history)
 
-    def pretrain(self, arm: str, seed: int) -> Path:
+    def pretrain(self, arm: str, seed: int) -> Place:
         """Read an arm's own pairs, until the loss on real validation pairs stops falling."""
-        pairs = TokenPairs(self.work / "tokens" / arm)
+        pairs = open_tokens(self.work / "tokens" / arm)
         sized = student_recipe(self.recipe.size, Facts(len(pairs)))
         passes = max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / math.ceil(len(pairs) / self.recipe.train.batch)))
         settings = replace(self.recipe.train, epochs=passes, weight_decay=sized.train.weight_decay)
@@ -94,24 +90,28 @@ class Bench(BenchFolder):
         self.trial(arm, seed, dropout)
         stored = StoredGenerator.load(self._student(arm, seed, dropout))
         author = NeuralAuthor(stored, self.recipe.decode, hardware.claim(self.gpu, self.recipe.precision, 1))
-        queries, responses = sides(read_table(self.test_file))
-        nats, tokens, characters = author.surprise(queries, responses)
+        test = read_table(self.test_file)
+        (queries, responses), earlier = sides(test), earlier_turns(test, self.recipe.network.history)
+        nats, tokens, characters = author.surprise(queries, responses, earlier)
         hits = pa.nulls(len(queries), pa.bool_())
         if (rivals := rival_queries(queries)) is not None:
-            others = [author.surprise([queries[row] for row in rows], responses)[0] for rows in rivals.T]
+            others = [
+                author.surprise([queries[row] for row in rows], responses, [earlier[row] for row in rows])[0]
+                for rows in rivals.T
+            ]
             hits = pa.array(nats < np.min(others, 0))
-        replies = author.write(FORWARD, queries, [], 0).texts
+        replies = author.write(FORWARD, queries, [], 0, earlier=earlier).texts
         columns = {"nats": nats, "tokens": tokens, "characters": characters, "hit": hits, "reply": replies}
         write_table(self.scores_file(arm, seed), pa.table(columns))
 
     def clear_work(self) -> None:
-        shutil.rmtree(self.work, ignore_errors=True)
+        remove(self.work)
 
-    def _student(self, arm: str, seed: int, dropout: float) -> Path:
+    def _student(self, arm: str, seed: int, dropout: float) -> Place:
         """Every arm ends on the real pairs at a lower rate: raw too, or the others would gain by that alone."""
         folder = self.work / "students" / f"{arm}-{seed}-{dropout}"
         if not folder.exists():
-            real, settings = TokenPairs(self.work / "tokens" / _REAL), self.recipe.train
+            real, settings = open_tokens(self.work / "tokens" / _REAL), self.recipe.train
             if arm == RAW:
                 start = self._fit(folder.with_name(f"{folder.name}-first"), real, settings, dropout, None)
             else:
@@ -120,8 +120,8 @@ class Bench(BenchFolder):
         return folder
 
     def _fit(
-        self, folder: Path, pairs: TokenPairs, settings: TrainSettings, dropout: float, start: Path | None
-    ) -> Path:
+        self, folder: Place, pairs: TokenPairs, settings: TrainSettings, dropout: float, start: Place | None
+    ) -> Place:
         """Train into `folder`, from the student in `start`, which stands if training cannot better it."""
         if folder.exists():
             return folder
@@ -131,13 +131,13 @@ class Bench(BenchFolder):
         recipe = replace(self.recipe, train=settings, network=replace(self.recipe.network, dropout=dropout))
         compute, vocabulary = hardware.claim(self.gpu, recipe.precision, 1), self._vocabulary()
         torch.manual_seed(seed)
-        objective = Objective(len(vocabulary), recipe.network, recipe.loss, [FORWARD])
+        objective = Objective(Generator.recurrent(len(vocabulary), recipe.network), recipe.loss, [FORWARD])
         before = read_json(start / _RESULT) if start else {"valid_loss": math.inf, "steps": 0}
         first = StoredGenerator.load(start).generator if start else objective.generator
         objective.generator.load_state_dict(first.state_dict())
         checkpoint = folder.with_name(f"{folder.name}.checkpoint")
-        valid = TokenPairs(self.work / "tokens" / _VALID)
-        standing = Trainer(objective, settings, seed, compute).fit(pairs, valid, checkpoint, lambda _: None)
+        valid = open_tokens(self.work / "tokens" / _VALID)
+        standing = Trainer(objective, settings, seed, compute).fit(pairs, valid, checkpoint)
         gained = standing.best_loss < before["valid_loss"]
         result = {
             "dropout": dropout,

@@ -4,8 +4,10 @@ import random
 import re
 from collections.abc import Iterator
 
+from dialaug.text.words import HAN, OTHER_UNSPACED
+
 RATE = 0.1
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff"
+_UNSPACED = HAN + OTHER_UNSPACED
 _WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)")  # with the space before it
 
 

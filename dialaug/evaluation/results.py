@@ -40,12 +40,10 @@ class Results:
             | self._text_metrics(replies.tolist(), self._references)
             for seed, replies in enumerate(self._column(arm, "reply"))
         ]
-        return _averaged(seeds) | {"intervals": {name: estimate(measure) for name, measure in measures.items()}}
+        return averaged(seeds) | {"intervals": {name: estimate(measure) for name, measure in measures.items()}}
 
     def random_row(self, real_responses: Sequence[str]) -> dict[str, Any]:
-        """What a metric gives for real replies to other queries: the less it minds, the less it is worth."""
-        draws = (random.Random(seed).choices(real_responses, k=len(self._references)) for seed in range(self._seeds))
-        return _averaged([self._text_metrics(replies, self._references) for replies in draws])
+        return random_row(real_responses, self._references, self._seeds, self._text_metrics)
 
     def _column(self, arm: str, name: str) -> np.ndarray:
         files = (self._bench.scores_file(arm, seed) for seed in range(self._seeds))
@@ -53,7 +51,14 @@ class Results:
         return values.astype(np.float64) if name == "nats" else values
 
 
-def _averaged(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+def random_row(real: Sequence[str], references: Sequence[str], seeds: int, metrics: TextMetrics) -> dict[str, Any]:
+    """What a metric gives for real replies to other queries: the less it minds, the less it is worth."""
+    return averaged(
+        [metrics(random.Random(seed).choices(real, k=len(references)), references) for seed in range(seeds)]
+    )
+
+
+def averaged(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     numbers = [name for name, value in seeds[0].items() if not isinstance(value, str)]
     means = {name: float(np.mean([seed[name] for seed in seeds])) for name in numbers}
     return seeds[0] | means | {"seeds": [{name: seed[name] for name in numbers} for seed in seeds]}

@@ -3,18 +3,16 @@
 import hashlib
 import math
 import random
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.storage import read_json, write_json
+from dialaug.corpus.storage import Place, read_array, read_json, remove, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation.bench import Bench, student_recipe
 from dialaug.evaluation.held_out import unseen
@@ -22,20 +20,25 @@ from dialaug.evaluation.noise import noisy_copies
 from dialaug.models.stored import TRAINED_ON
 from dialaug.recipe import Facts, Recipe
 from dialaug.stages.prepare import VALIDATION_PAIRS, VOCABULARY_PAIRS
-from dialaug.text.pairs import PAIR, keys_of, sides
+from dialaug.text.pairs import IN_CONTEXT, keys_of, sides
 from dialaug.text.vocabulary import Vocabulary
 
-_TEST_PAIRS = 5_000
+_TEST_PAIRS, _VECTOR_PAIRS = 5_000, 100_000
 
 
 def pairs(run: RunFolder, origin: str) -> Iterator[pa.Table]:
-    return filter(len, run.tables("augmented", origin, PAIR))
+    return filter(len, run.tables("augmented", origin, IN_CONTEXT))
 
 
-def sample_of_real(run: RunFolder, most: int) -> list[list[str]]:
+def sample_of_real(run: RunFolder, most: int) -> tuple[list[str], list[str]]:
     """The queries and responses of at most `most` real pairs, evenly spread."""
     stride = math.ceil(sum(map(len, pairs(run, "real"))) / most)
     return sides(pa.concat_tables(table.take(np.arange(0, len(table), stride)) for table in pairs(run, "real")))
+
+
+def utterances(run: RunFolder) -> list[str]:
+    """Real training text to learn word vectors from."""
+    return list(dict.fromkeys(chain(*sample_of_real(run, _VECTOR_PAIRS))))
 
 
 def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
@@ -44,7 +47,7 @@ def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
     while count:
         for table in pairs(run, "real"):
             copies = [list(islice(noisy_copies(side, rng), count)) for side in sides(table)]
-            yield pa.table(copies, PAIR)
+            yield pa.table([*copies, table["context"].slice(0, count)], IN_CONTEXT)
             if not (count := count - len(copies[0])):
                 break
 
@@ -62,35 +65,25 @@ def digest(runs: Sequence[RunFolder]) -> str:
     return total.hexdigest()
 
 
-def open_bench(folder: Path, runs: Sequence[RunFolder], machine: Facts) -> tuple[Bench, dict[str, Any]]:
+def open_bench(
+    folder: Place, runs: Sequence[RunFolder], machine: Facts, rows: str | None = None, history: int | None = None
+) -> tuple[Bench, dict[str, Any]]:
     """Set up, or resume, a bench on the real pairs of the first run. Also returns the held-out counts.
 
-    It scores on the held-out pairs that none of the runs has seen.
+    `rows` is the runs' `digest`, if it is at hand. Unless a `history` is given, the students read as
+    many earlier turns as the first run's generator.
     """
-    run, record, rows = runs[0], folder / "bench.json", digest(runs)
+    run, record, rows = runs[0], folder / "bench.json", rows or digest(runs)
     if record.exists() and read_json(record)["digest"] != rows:
-        shutil.rmtree(folder)  # scores of other rows
-
-    real = (table for one in runs for table in pairs(one, "real"))
-    known = chain(
-        (np.load(one.generator / TRAINED_ON) for one in runs),
-        (keys_of(table) for one in runs for table in pairs(one, "generated")),
-    )
-    valid, test = (_held_out(run, split) for split in ("valid", "test"))
-    (valid, valid_seen), (test, test_seen) = unseen(valid, test, real, known, (VALIDATION_PAIRS, _TEST_PAIRS))
-    counts = {
-        "valid": len(valid),
-        "test": len(test),
-        "valid_left_out": valid_seen,
-        "test_left_out": test_seen,
-    }
-
-    size = read_json(run.manifest)["recipe"]["size"]
+        remove(folder)  # scores of other rows
+    valid, test, counts = unseen_pairs(runs)
+    made = Recipe.of(read_json(run.manifest)["recipe"])
     facts = replace(machine, pairs=sum(map(len, pairs(run, "real"))), gpus=min(1, machine.gpus))
     sample = sample_of_real(run, VOCABULARY_PAIRS)
-    vocabulary = Vocabulary.learn(sample, student_recipe(size, facts).text)
+    vocabulary = Vocabulary.learn(sample, student_recipe(made.size, facts).text)
     if not record.exists():
-        recipe = student_recipe(size, replace(facts, long_turn=vocabulary.long_turn(sample)))
+        facts = replace(facts, long_turn=int(np.quantile(vocabulary.lengths(sample), 0.95)))
+        recipe = student_recipe(made.size, facts, made.network.history if history is None else history)
         write_json(record, {"digest": rows, "student": recipe.flat()})
     bench = Bench(folder, Recipe.of(read_json(record)["student"]), machine.gpus > 0)
     if len(valid) and len(test):
@@ -98,7 +91,25 @@ def open_bench(folder: Path, runs: Sequence[RunFolder], machine: Facts) -> tuple
     return bench, counts
 
 
+def unseen_pairs(runs: Sequence[RunFolder]) -> tuple[pa.Table, pa.Table, dict[str, int]]:
+    """The first run's validation and test pairs that none of the runs has seen, and their counts."""
+    real = (table for one in runs for table in pairs(one, "real"))
+    known = chain(
+        (read_array(one.generator / TRAINED_ON) for one in runs),
+        (keys_of(table) for one in runs for table in pairs(one, "generated")),
+    )
+    valid, test = (_held_out(runs[0], split) for split in ("valid", "test"))
+    (valid, valid_seen), (test, test_seen) = unseen(valid, test, real, known, (VALIDATION_PAIRS, _TEST_PAIRS))
+    counts = {
+        "valid": len(valid),
+        "test": len(test),
+        "valid_left_out": valid_seen,
+        "test_left_out": test_seen,
+    }
+    return valid, test, counts
+
+
 def _held_out(run: RunFolder, split: str) -> pa.Table:
     if not run.files(split):
         raise InputError(f"{run.path / split} has lost its real-*.parquet files.")
-    return pa.concat_tables(run.tables(split, "real", [*PAIR, "dialogue_id"]))
+    return pa.concat_tables(run.tables(split, "real", [*IN_CONTEXT, "dialogue_id"]))

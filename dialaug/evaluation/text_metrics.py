@@ -8,19 +8,18 @@ import sacrebleu
 from sacrebleu.metrics.bleu import BLEU
 
 from dialaug.errors import InputError
+from dialaug.text.words import HAN, OTHER_UNSPACED
 
 ORDERS = (1, 2, 3, 4)
 TOKENIZERS = ("13a", "zh", "char", "none")
-_HAN = re.compile("[\u3400-\u9fff]")
-_OTHER_UNSPACED = re.compile("[\u3040-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # kana, Thai to Khmer
 _SCRIPT_SHARE = 0.1
 
 
 def choose_tokenizer(references: Sequence[str]) -> str:
     """By the references alone, so that all systems scored against them are cut up alike."""
     text = "".join("".join(references[:: len(references) // 2_000 + 1]).split())
-    for name, script in (("char", _OTHER_UNSPACED), ("zh", _HAN)):
-        if len(script.findall(text)) > _SCRIPT_SHARE * len(text):
+    for name, script in (("char", OTHER_UNSPACED), ("zh", HAN)):
+        if len(re.findall(f"[{script}]", text)) > _SCRIPT_SHARE * len(text):
             return name
     return "13a"
 

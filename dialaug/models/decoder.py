@@ -1,4 +1,4 @@
-"""The GRU that writes an utterance from [z, c].
+"""The GRU that writes an utterance from [z, c], and the network around it: all learned from the corpus.
 
 Shapes: B rows, T tokens written, S context tokens, N real tokens, E embedding, H state width.
 """
@@ -6,9 +6,12 @@ Shapes: B rows, T tokens written, S context tokens, N real tokens, E embedding, 
 import torch
 from torch import Tensor, nn
 
+from dialaug.models.encoder import Encoded
 from dialaug.models.layers import Dropout
+from dialaug.models.network import Network, Prompt, Rows
 from dialaug.models.recurrent import GRU, Packing
 from dialaug.settings import NetworkSettings
+from dialaug.text.vocabulary import PAD, START
 
 
 class Attention(nn.Module):
@@ -65,3 +68,39 @@ class Decoder(nn.Module):
             found = self.attention(self.attention.to_query(state)[:, None], memory, mask)
             read = torch.cat([state, found[:, 0]], 1)
         return state, self.mix(read)
+
+
+class RecurrentNetwork(Network):
+    def __init__(self, vocab_size: int, settings: NetworkSettings) -> None:
+        super().__init__(settings)
+        self.state_width, self.vector_width = settings.hidden, settings.embedding
+        self.embedding = nn.Embedding(vocab_size, settings.embedding)
+        self.decoder = Decoder(self.condition_width, settings)
+        self.output = nn.Linear(self.decoder.width, vocab_size)
+        nn.init.normal_(self.embedding.weight, std=settings.embedding**-0.5)
+        if settings.tied:
+            self.output.weight = self.embedding.weight
+
+    def vectors(self, ids: Tensor) -> Tensor:
+        return self.embedding(ids)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        vectors = self.embedding(ids)
+        # Tied vectors must be short to serve as output weights, and are then too faint as inputs.
+        return self.dropout(vectors * self.settings.embedding**0.5 if self.settings.tied else vectors)
+
+    def follow(self, targets: Tensor, packing: Packing, condition: Tensor, context: Encoded) -> tuple[Tensor, Tensor]:
+        previous = packing.pack(nn.functional.pad(targets[:, :-1], (1, 0), value=START))
+        if self.training:
+            # PAD is read nowhere else, so its vector is free to stand for a hidden word.
+            hidden = torch.rand(previous.shape, device=previous.device) < self.settings.word_dropout
+            previous = previous.masked_fill(hidden & (packing.steps > 0), PAD)
+        return self.decoder(self.embed(previous), packing, condition, context.memory, context.mask)
+
+    def begin(self, condition: Tensor, context: Encoded) -> Prompt:
+        state, hint = self.decoder.begin(condition)
+        return Prompt(self._step, (state,), (hint, context.memory, context.mask))
+
+    def _step(self, tokens: Tensor, state: Rows, fixed: Rows) -> tuple[Tensor, Rows]:
+        hidden, features = self.decoder.step(self.embed(tokens), *state, *fixed)
+        return self.output(features), (hidden,)

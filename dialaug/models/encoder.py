@@ -1,4 +1,4 @@
-"""The bidirectional GRU that reads an utterance. Shapes: B rows, T tokens, N real tokens, E embedding."""
+"""The GRUs that read an utterance and a conversation. Shapes: B rows, T tokens, N real tokens, E embedding."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,19 @@ from torch import Tensor, nn
 from dialaug.models.layers import Dropout
 from dialaug.models.recurrent import GRU, Packing
 from dialaug.settings import NetworkSettings
+from dialaug.text.batches import Turns
+from dialaug.text.vocabulary import PAD
 
 
 class Encoded(NamedTuple):
     summary: Tensor  # [B, 2 x encoder_hidden], the paper's h: both directions' last states
     memory: Tensor  # [B, T, E], what attention reads; [B, T, 0] without attention
-    mask: Tensor  # [B, T], true at real tokens
+    ids: Tensor  # [B, T], what was read
+
+    @property
+    def mask(self) -> Tensor:
+        """True at real tokens."""
+        return self.ids != PAD
 
     def select(self, rows: Tensor) -> "Encoded":
         return Encoded(*(part.index_select(0, rows) for part in self))
@@ -28,13 +35,28 @@ class Encoder(nn.Module):
         self.to_memory = nn.Linear(self.width, settings.embedding) if settings.attention else None
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, embedded: Tensor, packing: Packing, mask: Tensor) -> Encoded:
+    def forward(self, embedded: Tensor, packing: Packing, ids: Tensor) -> Encoded:
         """Read packed embeddings [N, E]."""
         ahead = self.forwards(embedded, packing)
         behind = self.backwards(embedded.index_select(0, packing.mirror), packing)
         summary = self.dropout(torch.cat([ahead[packing.last], behind[packing.last]], 1))
         if self.to_memory is None:
-            return Encoded(summary, summary.new_empty(*mask.shape, 0), mask)
+            return Encoded(summary, summary.new_empty(*ids.shape, 0), ids)
         states = torch.cat([ahead, behind.index_select(0, packing.mirror)], 1)
         # With the embeddings in it, attention can echo a word of the context that it has seldom seen.
-        return Encoded(summary, packing.unpack(self.to_memory(states) + embedded), mask)
+        return Encoded(summary, packing.unpack(self.to_memory(states) + embedded), ids)
+
+
+class TurnEncoder(nn.Module):
+    """Serban et al.'s context encoder: a GRU over the summaries of a conversation's utterances."""
+
+    def __init__(self, width: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.gru = GRU(width, width)
+        self.dropout = Dropout(settings.dropout)
+
+    def forward(self, summaries: Tensor, turns: Turns) -> Tensor:
+        """Summaries of `turns.ids` -> the state after each pair's query, [B, width]."""
+        packing = Packing(turns.paths >= 0)
+        states = self.gru(summaries.index_select(0, packing.pack(turns.paths)), packing)
+        return self.dropout(packing.unpack(states).flatten(0, 1).index_select(0, turns.asked))

@@ -34,6 +34,37 @@ class Gaussian(NamedTuple):
         return 0.5 * (log_ratio.exp() + distance - 1 - log_ratio).sum(1)
 
 
+class Implicit(NamedTuple):
+    """Su et al.'s: a network turns noise into z, so z can have any distribution and no density.
+
+    Their equation 4 also adds noise to the result. With z bounded, that limits what it can tell the decoder.
+    """
+
+    network: nn.Module
+    given: Tensor  # [B, ...], the network's input besides the noise
+    size: int
+    spread: float
+
+    @property
+    def mean(self) -> Tensor:
+        """z where all noise is zero."""
+        return self._shaped(self.given.new_zeros(len(self.given), self.size))
+
+    def draw(self, rng: torch.Generator | None = None) -> Tensor:
+        inner, outer = torch.randn((2, len(self.given), self.size), generator=rng, device=self.given.device)
+        return self._shaped(inner.to(self.given.dtype)) + self.spread * outer
+
+    def _shaped(self, noise: Tensor) -> Tensor:
+        return self.network(torch.cat([self.given, noise], 1)).float().tanh()
+
+
+Distribution = Gaussian | Implicit
+
+
+def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs))
+
+
 class Latent(nn.Module):
     """No latent, as in a plain seq2seq model: z has no dimensions."""
 
@@ -41,15 +72,15 @@ class Latent(nn.Module):
         super().__init__()
         self.size = 0
 
-    def posterior(self, target: Tensor, context: Tensor) -> Gaussian:
+    def posterior(self, target: Tensor, context: Tensor) -> Distribution:
         return self.prior(context)
 
-    def prior(self, context: Tensor) -> Gaussian:
+    def prior(self, context: Tensor) -> Distribution:
         return Gaussian.of(context.new_zeros(len(context), 2 * self.size))
 
-    def kl(self, posterior: Gaussian, context: Tensor) -> Tensor:
+    def kl(self, posterior: Distribution, context: Tensor) -> Tensor:
         """The term that ties the posterior to the prior, [B]."""
-        return posterior.mean.new_zeros(len(context))
+        return torch.zeros(len(context), device=context.device)
 
 
 class NoisyLatent(Latent):
@@ -72,11 +103,7 @@ class GaussianLatent(Latent):
         super().__init__(width, settings)
         self.size = settings.latent
         self.recognition_network = nn.Linear(2 * width, 2 * settings.latent)
-        self.prior_network = nn.Sequential(
-            nn.Linear(width, settings.prior_hidden),
-            nn.Tanh(),
-            nn.Linear(settings.prior_hidden, 2 * settings.latent),
-        )
+        self.prior_network = _perceptron(width, settings.prior_hidden, 2 * settings.latent)
 
     def posterior(self, target: Tensor, context: Tensor) -> Gaussian:
         """q(z | x, c), equation 2, from two summaries [B, C]."""
@@ -86,8 +113,25 @@ class GaussianLatent(Latent):
         """p(z | c), equation 3."""
         return Gaussian.of(self.prior_network(context))
 
-    def kl(self, posterior: Gaussian, context: Tensor) -> Tensor:
+    def kl(self, posterior: Distribution, context: Tensor) -> Tensor:
+        assert isinstance(posterior, Gaussian)
         return posterior.kl_from(self.prior(context))
 
 
-LATENTS = {"gaussian": GaussianLatent, "noise": NoisyLatent, "none": Latent}
+class ImplicitLatent(Latent):
+    """Su et al.'s f and G. A critic, not a KL term, ties them together."""
+
+    def __init__(self, width: int, settings: NetworkSettings) -> None:
+        super().__init__(width, settings)
+        self.size, self._spread = settings.latent, settings.noise
+        self.recognition_network = _perceptron(2 * width + self.size, settings.prior_hidden, self.size)
+        self.prior_network = _perceptron(width + self.size, settings.prior_hidden, self.size)
+
+    def posterior(self, target: Tensor, context: Tensor) -> Implicit:
+        return Implicit(self.recognition_network, torch.cat([target, context], 1), self.size, self._spread)
+
+    def prior(self, context: Tensor) -> Implicit:
+        return Implicit(self.prior_network, context, self.size, self._spread)
+
+
+LATENTS = {"gaussian": GaussianLatent, "noise": NoisyLatent, "implicit": ImplicitLatent, "none": Latent}

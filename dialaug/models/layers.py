@@ -40,6 +40,11 @@ def _softmax_chunks(features: Tensor, weight: Tensor, bias: Tensor, targets: Ten
         yield rows, torch.softmax(logits, 1, out=logits), own
 
 
+def weights_of(output: nn.Linear, features: Tensor) -> tuple[Tensor, Tensor]:
+    """In the features' precision: a frozen layer stays in fp32 while the rest is trained."""
+    return output.weight.to(features.dtype), output.bias.to(features.dtype)
+
+
 def _surprise(probabilities: list[Tensor]) -> Tensor:
     return -torch.cat(probabilities).float().clamp_min(1e-35).log()
 
@@ -47,7 +52,7 @@ def _surprise(probabilities: list[Tensor]) -> Tensor:
 @torch.no_grad()
 def token_losses(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
     """-log p(target) for each token, [N], for scoring: it carries no gradient."""
-    chunks = _softmax_chunks(features, output.weight, output.bias, targets)
+    chunks = _softmax_chunks(features, *weights_of(output, features), targets)
     return _surprise([probabilities.take(places) for _, probabilities, places in chunks])
 
 
@@ -55,19 +60,21 @@ class _SummedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
         grad_features, hits = [], []
-        grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(bias)
+        learns = ctx.needs_input_grad[1]  # a base model's output layer does not
+        grad_weight, grad_bias = (torch.zeros_like(part) if learns else None for part in (weight, bias))
         for rows, error, places in _softmax_chunks(features, weight, bias, targets):
             hits.append(error.take(places))
             error.put_(places, hits[-1] - 1)
             grad_features.append(error @ weight)
-            grad_weight.addmm_(error.T, rows)
-            grad_bias += error.sum(0)
+            if grad_weight is not None and grad_bias is not None:
+                grad_weight.addmm_(error.T, rows)
+                grad_bias += error.sum(0)
         ctx.save_for_backward(torch.cat(grad_features), grad_weight, grad_bias)
         return _surprise(hits).sum()
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return *(saved * grads[0] for saved in ctx.saved_tensors), None
+        return *(None if saved is None else saved * grads[0] for saved in ctx.saved_tensors), None
 
 
 def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
@@ -78,4 +85,4 @@ def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
     """
     if not torch.is_grad_enabled():
         return token_losses(features, output, targets).sum()
-    return _SummedLoss.apply(features, output.weight, output.bias, targets)
+    return _SummedLoss.apply(features, *weights_of(output, features), targets)

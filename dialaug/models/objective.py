@@ -1,6 +1,6 @@
-"""What the CVAE-GAN minimises: Li et al.'s equations 1, 6 and 7, as two alternating phases.
+"""What a generator minimises: Li et al.'s equations 1 and 7, alternating with its adversary's loss.
 
-Losses are in nats for each utterance. Shapes: B rows, T tokens, N real tokens, V vocabulary.
+Losses are in nats for each utterance. Shapes: B rows, T tokens, V vocabulary.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,24 +8,30 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
 
+from dialaug.models.critic import Critic
 from dialaug.models.discriminator import Discriminator
-from dialaug.models.generator import BOTH, Generator, Network, Reconstruction
-from dialaug.settings import LossSettings, NetworkSettings
+from dialaug.models.generator import Generator, initialise
+from dialaug.models.network import Reconstruction
+from dialaug.settings import LossSettings
 from dialaug.text.batches import Batch
 from dialaug.text.vocabulary import PAD
 
 Terms = dict[str, Tensor]
+_CRITIC_PACE = 0.05  # at the generator's rate, one step would carry a weight across the whole clip
 
 
 class Phase(NamedTuple):
-    """One update of a training step."""
+    """One kind of update in a training step."""
 
     module: nn.Module
     """The weights that this phase moves; all others stay frozen."""
     losses: Callable[[Batch, int, dict[str, Any]], tuple[Tensor, Terms]]
     """(batch, step, notes) -> (the loss, named values to log). `notes` passes from phase to phase."""
+    pretrained: Sequence[nn.Parameter] = ()
+    repeats: int = 1
+    pace: float = 1.0  # times the learning rate
+    clip: float | None = None  # every weight stays within ± this
 
 
 def kl_penalty(kl: Tensor, step: int, settings: LossSettings) -> Tensor:
@@ -39,101 +45,64 @@ def bag_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return -(logits.log_softmax(1).gather(1, targets).float() * (targets != PAD)).sum(1).mean()
 
 
-def adversarial_loss(generated: Tensor) -> Tensor:
-    """log(1 - m_g) from logits: the part of equation 6 that the generator can lower."""
-    return logsigmoid(-generated).mean()
-
-
-def discriminator_loss(real: Tensor, *false: Tensor) -> Tensor:
-    """Minus equation 6, from logits. Several kinds of false pair share its second term equally."""
-    return -logsigmoid(real).mean() - adversarial_loss(torch.cat(false))
-
-
 class Objective(nn.Module):
     """The generator, with the modules that exist only to train it."""
 
-    def __init__(
-        self,
-        vocab_size: int,
-        network: NetworkSettings,
-        settings: LossSettings,
-        directions: Sequence[int] = BOTH,
-    ) -> None:
+    def __init__(self, generator: Generator, settings: LossSettings, directions: Sequence[int] | None = None) -> None:
         super().__init__()
-        self.settings, self._directions = settings, directions
-        self.generator = Generator(vocab_size, network)
-        networks = self.generator.networks
-        self.bags = nn.ModuleList(nn.Linear(n.condition_width, vocab_size) for n in networks if settings.bag_weight)
-        self.discriminators = nn.ModuleList(
-            Discriminator(settings.channels, network) for _ in networks if settings.adversary_weight
+        self.generator, self.settings, self._directions = generator, settings, directions or generator.directions
+        networks = generator.networks
+        self.bags = nn.ModuleList(
+            nn.Linear(network.condition_width, network.output.out_features)
+            for network in networks
+            if settings.bag_weight
         )
+        self._has_critic = generator.settings.latent_kind == "implicit"
+        kind = Critic if self._has_critic else Discriminator
+        self._adversaries = [kind(network, settings) for network in networks if settings.adversary_weight]
+        self.discriminators = nn.ModuleList(self._adversaries)
+        initialise(self.discriminators, generator.settings)
 
     def phases(self) -> dict[str, Phase]:
-        phases = {"generator": Phase(nn.ModuleList([self.generator, self.bags]), self._generator_losses)}
-        if self.discriminators:
-            phases["discriminator"] = Phase(self.discriminators, self._discriminator_losses)
+        pretrained = [parameter for network in self.generator.networks for parameter in network.pretrained()]
+        phases = {"generator": Phase(nn.ModuleList([self.generator, self.bags]), self._generator_losses, pretrained)}
+        if self._adversaries:
+            phase = Phase(self.discriminators, self._adversary_losses)
+            if self._has_critic:
+                steps, clip = self.settings.critic_steps, self.settings.critic_clip
+                phase = phase._replace(repeats=steps, pace=_CRITIC_PACE, clip=clip)
+            phases["discriminator"] = phase
         return phases
+
+    def reconstruct(self, batch: Batch) -> list[Reconstruction]:
+        return self.generator.reconstruct(batch, self._directions)
 
     def validation_sums(self, batch: Batch) -> Tensor:
         """[reconstruction, KL, tokens, utterances], summed so that workers can add them up."""
-        results = self.generator.reconstruct(batch, self._directions)
+        results = self.reconstruct(batch)
         sums = [[r.loss, r.kl.sum(), r.packing.lengths.sum(), r.kl.new_tensor(len(r.kl))] for r in results]
         return torch.stack([torch.stack(row) for row in sums]).sum(0)
 
     def _generator_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
         """Minus equation 7."""
-        notes["results"] = results = self.generator.reconstruct(batch, self._directions)
+        notes["results"] = results = self.reconstruct(batch)
         each = []
         for index, (network, result) in enumerate(zip(self.generator.networks, results, strict=True)):
             terms = {"reconstruction": result.loss / len(result.kl), "kl": result.kl.mean()}
             loss = terms["reconstruction"] + kl_penalty(result.kl, step, self.settings)
             if self.bags:
-                terms["bag"] = bag_loss(self.bags[index](result.condition), result.targets)
+                terms["bag"] = bag_loss(self.bags[index](result.condition), network.columns(result.targets))
                 loss = loss + self.settings.bag_weight * terms["bag"]
-            if self.discriminators:
-                judge = _Judge(self.discriminators[index], network, result)
-                terms["adversarial"] = adversarial_loss(judge.generated(result.states))
+            if self._adversaries:
+                terms["adversarial"] = self._adversaries[index].generator_loss(network, result)
                 loss = loss + self.settings.adversary_weight * terms["adversarial"]
             each.append(terms | {"loss": loss})
         return _averaged(each, "loss")
 
-    def _discriminator_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
-        """Judges the states that the generator's phase made, which saves decoding the batch again."""
-        each = []
-        for discriminator, network, result in zip(
-            self.discriminators, self.generator.networks, notes["results"], strict=True
-        ):
-            judge = _Judge(discriminator, network, result)
-            real = judge.real(result.targets)
-            false = [judge.generated(result.states.detach())]
-            terms = {"discriminator_accuracy": torch.cat([real > 0, false[0] < 0]).float().mean()}
-            if self.settings.mismatched:
-                # Each context gets its neighbour's target, from among the rows of its own direction.
-                others = result.targets.unflatten(0, (-1, len(batch.queries))).roll(1, 1).flatten(0, 1)
-                false.append(judge.real(others))
-                # Above a half only if the discriminator reads. A tie counts as half right.
-                terms["discriminator_ranking"] = ((real - false[1]).sign().mean() + 1) / 2
-            each.append(terms | {"discriminator_loss": discriminator_loss(real, *false)})
+    def _adversary_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
+        at_work = zip(self._adversaries, self.generator.networks, notes["results"], strict=True)
+        each = [adversary.own_terms(network, result, len(batch.queries)) for adversary, network, result in at_work]
         return _averaged(each, "discriminator_loss")
-
-
-class _Judge:
-    """Scores targets against a reconstruction's contexts.
-
-    Word vectors are read, not trained, here: otherwise the generator could win by spoiling them.
-    """
-
-    def __init__(self, discriminator: Any, network: Network, result: Reconstruction) -> None:
-        self._discriminator, self._result = discriminator, result
-        self._vectors = network.embedding.weight.detach()
-        self._contexts = nn.functional.embedding(result.contexts, self._vectors), result.contexts != PAD
-
-    def real(self, targets: Tensor) -> Tensor:
-        return self._discriminator(nn.functional.embedding(targets, self._vectors), targets != PAD, *self._contexts)
-
-    def generated(self, states: Tensor) -> Tensor:
-        aligned = self._result.packing.unpack(self._discriminator.align(states))
-        return self._discriminator(aligned, self._result.targets != PAD, *self._contexts)
 
 
 def _averaged(each: list[Terms], loss: str) -> tuple[Tensor, Terms]:

@@ -8,6 +8,7 @@ from dialaug.evaluation.intervals import Estimate
 
 Points = Sequence[tuple[float, float]]
 _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 305, 8, 156  # in a view box of 320 x 180
+_FEW = 6
 
 
 def ticks(low: float, high: float) -> list[float]:
@@ -35,6 +36,23 @@ def lines(series: Mapping[str, Points]) -> dict[str, Any]:
             name: [(_place(x, xs, _LEFT, _RIGHT), _place(y, ys, _BOTTOM, _TOP)) for x, y in points]
             for name, points in series.items()
         },
+    }
+
+
+def dots(points: Sequence[tuple[Any, float]]) -> dict[str, Any]:
+    """A scatter plot. A few values, or values that are not numbers, are spaced evenly."""
+    values = list(dict.fromkeys(x for x, _ in points))
+    numbers = all(type(value) in (int, float) for value in values)
+    if numbers and len(values) > _FEW:
+        chart = lines({"": points})
+        xs = ticks(min(values), max(values))
+        return chart | {"x": [(f"{tick:,.10g}", _place(tick, xs, _LEFT, _RIGHT)) for tick in xs]}
+    values.sort(key=None if numbers else str)
+    places = {value: _place(index, [-0.5, len(values) - 0.5], _LEFT, _RIGHT) for index, value in enumerate(values)}
+    chart = lines({"": [(0, y) for _, y in points]})
+    return chart | {
+        "x": [(f"{value:.3g}" if numbers else str(value), place) for value, place in places.items()],
+        "series": {"": [(places[x], y) for (x, _), (_, y) in zip(points, chart["series"][""], strict=True)]},
     }
 
 

@@ -1,11 +1,10 @@
 """Fill a template. Every value is escaped, and the page's own policy lets it load nothing."""
 
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dialaug.corpus.storage import write_text
+from dialaug.corpus.storage import Place, write_text
 from dialaug.report import charts
 
 _TEMPLATES = Environment(
@@ -15,7 +14,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(lines=charts.lines, ranges=charts.ranges)
+_TEMPLATES.globals.update(lines=charts.lines, dots=charts.dots, ranges=charts.ranges)
 _TEMPLATES.filters.update(
     count="{:,}".format,
     share="{:.0%}".format,
@@ -24,5 +23,5 @@ _TEMPLATES.filters.update(
 )
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Place, template: str, **values: Any) -> None:
     write_text(path, _TEMPLATES.get_template(template).render(values))

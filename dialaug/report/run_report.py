@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dialaug.augmentation.filters import PRIVATE
+from dialaug.augmentation.filters import PRIVATE, RARE_TEXT
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import thinned
 from dialaug.corpus.storage import read_json, read_table
@@ -22,6 +22,7 @@ _CURVES = {
         "real against generated": "discriminator_accuracy",
         "real above mismatched": "discriminator_ranking",
     },
+    "Sampled responses under the language model (nats per token)": {"validation": "valid_decoded"},
 }
 
 
@@ -42,7 +43,7 @@ def write_report(run: RunFolder, summary: dict[str, Any], verdict: dict[str, Any
         corpus=verdict["corpus"] if verdict else describe(run, recipe["scheme"], summary["generated"]),
         curves={title: series for title, series in curves.items() if series},
         samples=_samples(run),
-        private=list(PRIVATE),
+        private=[*PRIVATE, RARE_TEXT],
     )
 
 

@@ -1,12 +1,11 @@
 """The time and disk space that a run will take, from a few seconds of its real work on this machine."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,36 +14,33 @@ from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.augmentation.schemes import NEW_SIDES
 from dialaug.corpus.splits import TRAIN, UNSAMPLED, thinned
-from dialaug.corpus.storage import write_table
-from dialaug.models.generator import FORWARD
+from dialaug.corpus.storage import scratch, write_table
+from dialaug.models.network import FORWARD
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
+from dialaug.recipe.cost import START_UP_SECONDS, candidates_per_row
 from dialaug.stages.prepare import SplitCorpus
 from dialaug.stages.train import new_objective
-from dialaug.text.pairs import PAIR
-from dialaug.text.vocabulary import Vocabulary
+from dialaug.text.pairs import PAIR, earlier_turns, sides
 from dialaug.training.loop import Trainer, total_steps
 
-# Typical of default runs on English and Chinese corpora.
-_CANDIDATES_PER_ROW = 2.6
 _OVERHEAD = 1.25  # validation, waiting for other workers, the cheap filters
-_START_UP_SECONDS = 30
 _PAIRS, _SECONDS = 256, 1.5
 
 
 def estimate(
-    corpus: SplitCorpus, vocabulary: Vocabulary, recipe: Recipe, workers: int, gpu: bool, trained: bool
+    corpus: SplitCorpus, untrained: StoredGenerator, recipe: Recipe, workers: int, gpu: bool, trained: bool
 ) -> dict[str, int]:
     """Training is counted to its last epoch; early stopping can only shorten it."""
     pairs = corpus.count(TRAIN)
     chosen = thinned(corpus.splits == TRAIN, _PAIRS * 8)
-    objective = new_objective(vocabulary, recipe)
+    objective = new_objective(deepcopy(untrained.generator), recipe)
     parameters = sum(parameter.numel() for parameter in objective.parameters())
-    with tempfile.TemporaryDirectory(prefix="dialaug-") as scratch:
-        tokens = corpus.write_tokens(chosen, vocabulary, recipe.text.max_tokens, Path(scratch))
+    with scratch() as folder:
+        tokens = corpus.write_tokens(chosen, untrained.vocabulary, recipe, folder / "tokens")
         table = pa.concat_tables(corpus.tables(chosen))
-        write_table(Path(scratch) / "rows", table.select(PAIR))
-        row_bytes = (Path(scratch) / "rows").stat().st_size / len(table)
+        write_table(folder / "rows", table.select(PAIR))
+        row_bytes = (folder / "rows").stat().st_size / len(table)
         training = 0.0
         if not trained:
             compute = hardware.claim(gpu, recipe.precision, recipe.train.threads)
@@ -57,22 +53,21 @@ def estimate(
     # An untrained generator does not know when to stop, so it is stopped at the mean length.
     short = recipe.of_generator() | {"text": vars(replace(recipe.text, max_tokens=math.ceil(tokens.lengths.mean())))}
     compute = hardware.claim(gpu, recipe.precision, threads=1)
-    fresh = new_objective(vocabulary, recipe).generator
     writer, scorer = (
-        NeuralAuthor(StoredGenerator(fresh, vocabulary, settings), recipe.decode, compute)
-        for settings in (short, recipe.of_generator())
+        NeuralAuthor(stored, recipe.decode, compute) for stored in (replace(untrained, settings=short), untrained)
     )
-    queries, responses = (table[side].to_pylist()[:: len(table) // _PAIRS or 1] for side in ("query", "response"))
-    each = _timed(partial(writer.write, FORWARD, queries, responses, 0)) * len(NEW_SIDES[recipe.scheme])
+    table = table.take(np.arange(0, len(table), len(table) // _PAIRS or 1))
+    (queries, responses), earlier = sides(table), earlier_turns(table, recipe.network.history)
+    each = _timed(partial(writer.write, FORWARD, queries, responses, 0, False, earlier)) * len(NEW_SIDES[recipe.scheme])
     if recipe.distil.relevance:
-        each += _timed(partial(scorer.relevance, queries, responses))
-    candidates = pairs * recipe.n * _CANDIDATES_PER_ROW
+        each += _timed(partial(scorer.relevance, queries, responses, earlier))
+    candidates = pairs * recipe.n * candidates_per_row(recipe)
     generation = each / len(queries) * candidates / min(workers, math.ceil(pairs / recipe.generate.shard_pairs))
     written = (len(corpus.splits) - corpus.count(UNSAMPLED) + candidates) * row_bytes + 4 * parameters
     return {
         "train_seconds": round(training * _OVERHEAD),
         "generate_seconds": round(generation * _OVERHEAD),
-        "total_seconds": round((training + generation) * _OVERHEAD + _START_UP_SECONDS),
+        "total_seconds": round((training + generation) * _OVERHEAD + START_UP_SECONDS),
         "final_bytes": round(written),
         # While it runs there is a second copy of the candidates, and two checkpoints of five vectors.
         "peak_bytes": round(written + candidates * row_bytes + (0 if trained else 40 * parameters)),

@@ -8,16 +8,18 @@ import numpy as np
 from dialaug import hardware
 from dialaug.augmentation.author import Author, NeuralAuthor
 from dialaug.augmentation.distil import Distiller, Screens
+from dialaug.augmentation.memory import Remembering
+from dialaug.augmentation.rare import RareText
 from dialaug.augmentation.relevance import calibrate
 from dialaug.augmentation.schemes import Proposer
 from dialaug.augmentation.shard import fill
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.storage import read_json, read_table, write_json, write_table
-from dialaug.models.stored import StoredGenerator
+from dialaug.corpus.storage import Place, read_array, read_json, read_table, write_json, write_table
+from dialaug.models.stored import RARE, StoredGenerator
 from dialaug.progress import Beacon
 from dialaug.recipe import Recipe
 from dialaug.stages.work import Work
-from dialaug.text.pairs import PAIR, sides
+from dialaug.text.pairs import IN_CONTEXT, earlier_turns, sides
 
 _SPARE_ROWS = 2  # so that a small n does not give up after a little bad luck
 
@@ -27,46 +29,56 @@ class Generation:
     run: RunFolder
     recipe: Recipe
     gpu: bool
-    generator_digest: str  # so that a worker which outlives a run never serves the next with old weights
-
-    def author(self) -> Author:
-        return _loaded(self)
+    job_id: str  # so that a worker which outlives a job never serves the next with what it has loaded
+    memory: Place | None = None  # of draws that other runs of a sweep have made
 
     def set_threshold(self, _: int = 0) -> None:
-        work = Work(self.run)
-        spare = read_table(self.run.shard("real", 0), PAIR)
-        share, seed = self.recipe.distil.relevance, self.recipe.seed
-        write_json(work.calibration, calibrate(self.author(), read_table(work.validation), spare, share, seed))
+        work, recipe = Work(self.run), self.recipe
+        valid, spare = read_table(work.validation), read_table(self.run.shard("real", 0), IN_CONTEXT)
+        found = calibrate(_author(self), valid, spare, recipe.distil.relevance, recipe.seed, recipe.network.history)
+        write_json(work.calibration, found)
 
-    def fill_shard(self, round_: int, shard: int) -> int:
-        """Write a shard's candidates for one round; return how many it kept.
+    def fill_shard(self, round_: int, shard: int) -> None:
+        """Write a shard's candidates for one round.
 
         The first round wants n pairs for each source. A later one makes up for the rows that the
         shard lost to other shards in the round before.
         """
-        recipe, work, author = self.recipe, Work(self.run), self.author()
-        queries, responses = sides(read_table(self.run.shard("real", shard), PAIR))
-        threshold = read_json(work.calibration)["threshold"] if recipe.distil.relevance else None
-        screens = Screens(work.rounds.corpus_keys(round_), np.load(work.held_out_keys), threshold)
-        distiller = Distiller(queries, responses, screens, author.relevance, recipe.distil)
-        wanted = np.full(len(queries), recipe.n)
+        recipe, work = self.recipe, Work(self.run)
+        remembering = Remembering(_author(self), self.memory / f"{round_}-{shard}") if self.memory else None
+        author = remembering or _author(self)
+        real = read_table(self.run.shard("real", shard), IN_CONTEXT)
+        distiller = Distiller(sides(real), _screens(self, round_), author, recipe.distil)
+        wanted = np.full(len(real), recipe.n)
         if round_:
-            earlier = work.rounds.judged(shard, round_)
-            distiller.remember(earlier.filter(earlier["reason"].is_null()))
-            wanted = np.bincount(work.rounds.lost(round_ - 1, shard), minlength=len(queries))
-        proposer = Proposer(author, recipe.scheme, recipe.generate.chain, queries, responses)
+            before = work.rounds.judged(shard, round_)
+            distiller.remember(before.filter(before["reason"].is_null()))
+            wanted = np.bincount(work.rounds.lost(round_ - 1, shard), minlength=len(real))
+        earlier = earlier_turns(real, recipe.network.history)
+        proposer = Proposer(author, recipe.scheme, recipe.generate, sides(real), earlier)
         seed = hardware.derive_seed(recipe.seed, shard, round_)
         rows = recipe.n + _SPARE_ROWS
         attempts = recipe.generate.attempts * rows, recipe.generate.bold_attempts * rows
         beacon = Beacon(work.beacons / str(shard))
         judged = fill(proposer, distiller, wanted, attempts, seed, beacon.send)
+        if remembering:
+            remembering.save()
         write_table(work.rounds.candidates(round_, shard), judged)
         beacon.close()
-        return int(judged["reason"].null_count)
 
 
 @lru_cache(maxsize=1)
-def _loaded(generation: Generation) -> Author:
+def _screens(generation: Generation, round_: int) -> Screens:
+    work = Work(generation.run)
+    threshold = read_json(work.calibration)["threshold"] if generation.recipe.distil.relevance else None
+    rare = [RareText(read_array(file)) for file in (work.rare, generation.run.generator / RARE) if file.exists()]
+    if len(rare) == 2 and np.array_equal(rare[0].keys, rare[1].keys):
+        rare.pop()
+    return Screens(work.rounds.corpus_keys(round_), read_array(work.held_out_keys), threshold, rare)
+
+
+@lru_cache(maxsize=1)
+def _author(generation: Generation) -> Author:
     # One thread, whatever the machine: the order of a sum, and so the rows, would follow the count.
     compute = hardware.claim(generation.gpu, generation.recipe.precision, threads=1)
     return NeuralAuthor(StoredGenerator.load(generation.run.generator), generation.recipe.decode, compute)

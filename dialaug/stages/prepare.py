@@ -5,30 +5,33 @@ The text is only ever streamed. What is held is a few numbers for each pair. Sha
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialaug.augmentation.rare import RareText
 from dialaug.corpus import splits
 from dialaug.corpus.intake import Intake
 from dialaug.corpus.run_folder import REJECTED, ROWS, RunFolder, arranged
 from dialaug.corpus.splits import SPLITS, TEST, TRAIN, UNSAMPLED, VALID, thinned
-from dialaug.corpus.storage import write_array, write_json, write_table
+from dialaug.corpus.storage import Place, remove, replacing, write_array, write_json, write_table
 from dialaug.hardware import derive_seed
+from dialaug.models.generator import Generator
+from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
 from dialaug.settings import TextSettings
 from dialaug.stages.work import Work
-from dialaug.text.batches import TokenPairs
-from dialaug.text.pairs import PAIR, sides
+from dialaug.text.pairs import IN_CONTEXT, sides
+from dialaug.text.tokens import TokenPairs, open_tokens, write_tokens
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.text.words import Words, mix, pair_keys
 
 VOCABULARY_PAIRS = 200_000  # more would cost memory and change few pieces
 VALIDATION_PAIRS = 2_000
 _HELD_OUT_FILE_PAIRS = 50_000
+_LONGEST_CONVERSATION = 20  # pairs; or all of one long log would be rare
 
 
 class Prepared(TypedDict):
@@ -49,6 +52,7 @@ class SplitCorpus:
     intake: Intake
     splits: np.ndarray  # [P]
     keys: np.ndarray  # [P], of `pair_keys`
+    conversations: np.ndarray  # [P]
 
     @classmethod
     def of(cls, intake: Intake, recipe: Recipe) -> "SplitCorpus":
@@ -59,9 +63,10 @@ class SplitCorpus:
             numbers = table["dialogue_id"].to_numpy()
             columns.append((given, numbers, asked.keys, answered.keys, pair_keys(asked, answered)))
         given, dialogues, queries, responses, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
-        assigned = splits.hold_out(given, splits.conversations(dialogues, queries, responses), keys, recipe.split)
+        conversations = splits.conversations(dialogues, queries, responses)
+        assigned = splits.hold_out(given, conversations, keys, recipe.split)
         ranks = mix(dialogues, derive_seed(recipe.seed))
-        return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys)
+        return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys, conversations)
 
     def count(self, split: int) -> int:
         return int((self.splits == split).sum())
@@ -82,12 +87,28 @@ class SplitCorpus:
     def learn_vocabulary(self, settings: TextSettings) -> Vocabulary:
         return Vocabulary.learn(self.training_sample(VOCABULARY_PAIRS), settings)
 
-    def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, limit: int, folder: Path) -> TokenPairs:
-        return TokenPairs.write(folder, (vocabulary.encode_sides(sides(table), limit) for table in self.tables(chosen)))
+    def rare_text(self, public: list[str]) -> RareText:
+        def texts() -> Iterator[tuple[Words, np.ndarray]]:
+            for table in self.tables(self.splits == TRAIN):
+                rows = table["source_id"].to_numpy()
+                first = self.conversations.searchsorted(self.conversations[rows])
+                stretches = rows - (rows - first) % _LONGEST_CONVERSATION
+                yield Words.of([text for side in sides(table) for text in side]), np.tile(stretches, 2)
+
+        return RareText.of(texts, self.count(TRAIN), public)
+
+    def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, recipe: Recipe, folder: Place) -> TokenPairs:
+        write_tokens(folder, self.tables(chosen), vocabulary, recipe.text.max_tokens, recipe.network.history)
+        return open_tokens(folder)
 
 
 def prepare(
-    corpus: SplitCorpus, vocabulary: Vocabulary, trained_on: np.ndarray | None, recipe: Recipe, run: RunFolder
+    corpus: SplitCorpus,
+    vocabulary: Vocabulary,
+    recipe: Recipe,
+    run: RunFolder,
+    trained_on: np.ndarray | None = None,
+    start: Generator | None = None,
 ) -> None:
     """Write the real rows and all that later stages read. `trained_on` are a reused generator's keys."""
     work = Work(run)
@@ -108,11 +129,16 @@ def prepare(
     unseen = (corpus.splits == VALID) & ~seen
     # With nothing unseen, training must still stop somewhere. The summary warns of it.
     validation = thinned(unseen if unseen.any() else corpus.splits == VALID, VALIDATION_PAIRS)
-    write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(PAIR))
+    write_table(work.validation, pa.concat_tables(corpus.tables(validation)).select(IN_CONTEXT))
 
+    write_array(work.rare, corpus.rare_text(vocabulary.pieces() if recipe.base_model else []).keys)
     vocabulary.save(work.vocabulary)
-    corpus.write_tokens(validation, vocabulary, recipe.text.max_tokens, work.tokens("valid"))
-    tokens = corpus.write_tokens(training, vocabulary, recipe.text.max_tokens, work.tokens("train"))
+    if start:
+        remove(work.start)
+        with replacing(work.start) as draft:
+            StoredGenerator(start, vocabulary, recipe.of_generator()).save(draft)
+    corpus.write_tokens(validation, vocabulary, recipe, work.tokens("valid"))
+    tokens = corpus.write_tokens(training, vocabulary, recipe, work.tokens("train"))
     prepared = Prepared(
         files=list(corpus.intake.files),
         pairs_read=corpus.intake.pairs,

@@ -42,10 +42,10 @@ def summarise(run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: di
         "relevance_filter": read_json(work.calibration) if recipe.distil.relevance else None,
         "seconds": {stage: round(spent, 1) for stage, spent in seconds.items()},
     }
-    return summary | {"warnings": warnings(summary, dropped, recipe.network.latent_kind == "gaussian")}
+    return summary | {"warnings": warnings(summary, dropped, recipe)}
 
 
-def warnings(summary: dict[str, Any], dropped: Counter[str], has_kl: bool = True) -> list[str]:
+def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> list[str]:
     found = []
     if summary["shortfall"] > 0.05 * summary["requested"]:
         causes = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common(3))
@@ -53,12 +53,12 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], has_kl: bool = True
             f"{summary['shortfall']:,} of the {summary['requested']:,} pairs requested could not be made. "
             f"Most candidates fell to: {causes}. Ask for fewer with -n, or raise generate.attempts."
         )
-    if summary["real"] < _FEW_PAIRS:
+    if summary["real"] < _FEW_PAIRS and not recipe.base_model:
         found.append(
             f"{summary['real']:,} training pairs are too few to learn a language from, "
             "so expect broken sentences. Read the generated pairs before you use them."
         )
-    if has_kl and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
+    if recipe.network.latent_kind == "gaussian" and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
         found.append(
             f"KL is near zero ({kl:.3f} nats): the latent has collapsed and adds no variety. "
             "Raise loss.free_nats or network.word_dropout."

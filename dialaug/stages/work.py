@@ -1,9 +1,8 @@
 """The files through which the stages of an unfinished run hand over to each other."""
 
-from pathlib import Path
-
 from dialaug.augmentation.rounds import Rounds
 from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.storage import Place
 
 
 class Work:
@@ -14,12 +13,15 @@ class Work:
         self.validation = folder / "validation.parquet"
         self.real_keys = folder / "real_keys.npy"
         self.held_out_keys = folder / "held_out_keys.npy"
+        self.rare = folder / "rare.npy"
+        self.start = folder / "start"  # the untrained generator, unless it is random
+        self.judge_checkpoint = folder / "language_model.safetensors"
         self.checkpoint = folder / "checkpoint.safetensors"
-        self.ray = folder / "ray"
+        self.tries = folder / "tries"
         self.calibration = folder / "calibration.json"
         self.rounds = Rounds(folder / "rounds", self.real_keys)
         self.beacons = folder / "beacons"
         self.seconds = folder / "seconds.json"
 
-    def tokens(self, split: str) -> Path:
+    def tokens(self, split: str) -> Place:
         return self._folder / "tokens" / split

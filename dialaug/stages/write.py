@@ -9,6 +9,7 @@ from dialaug.recipe import Recipe
 from dialaug.stages.work import Work
 
 KEPT = "kept"
+_OTHER = {"user": "assistant", "assistant": "user"}
 
 
 def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
@@ -22,6 +23,8 @@ def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
     if recipe.scheme != "1-n":
         # The earlier turns led up to the real query, not to a new one.
         new["context"] = pa.array([[]] * len(kept), real["context"].type)
+    elif recipe.generate.turns > 1:
+        new |= _continued(real.take(kept["source"]), kept["added"].to_pylist(), recipe.input.context_turns)
     inherited = {name: real[name].take(kept["source"]) for name in real.column_names if name not in new}
     write_table(run.shard("generated", shard), arranged(inherited | new, real.schema))
 
@@ -29,3 +32,13 @@ def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
     columns["source_id"] = real["source_id"].take(dropped["source"])
     write_table(run.rejected("candidates", shard), arranged(columns, REJECTED))
     return {row["values"] or KEPT: row["counts"] for row in judged["reason"].value_counts().to_pylist()}
+
+
+def _continued(sources: pa.Table, added: list[list[str]], most: int) -> dict[str, pa.Array]:
+    """The context and the speaker of rows that lie some turns on from their sources."""
+    contexts = [turns + more for turns, more in zip(sources["context"].to_pylist(), added, strict=True)]
+    roles = zip(sources["response_role"].to_pylist(), added, strict=True)
+    return {
+        "context": pa.array([turns[max(0, len(turns) - most) :] for turns in contexts], sources["context"].type),
+        "response_role": pa.array([_OTHER.get(role) if len(more) % 2 else role for role, more in roles], pa.string()),
+    }

@@ -1,4 +1,4 @@
-"""The figures that Li et al. (2019) print in their Table 3, for 100,000 Weibo pairs."""
+"""The papers' own figures: Li et al.'s Table 3, for 100,000 Weibo pairs, and Su et al.'s Table 1, for Switchboard."""
 
 MODELS = ("nae", "dagan", "cvae", "cvae-gan")
 SCHEMES = ("n-n", "1-n", "n-1")
@@ -18,4 +18,11 @@ TABLE_3 = {
     "cvae-gan_1-n": (10.9, 1.62, 0.57, 0.32, 8.87, 35.8, 63.7, 82.0),
     "cvae-gan_n-1": (9.18, 1.60, 0.85, 0.68, 8.68, 37.5, 63.0, 68.8),
     "cvae-gan_n-n": (9.71, 1.72, 0.95, 0.76, 8.62, 36.2, 63.2, 80.0),
+}
+
+# Greedy, Average, Extrema, and BLEU-1 from 0 to 100.
+TABLE_1 = {
+    "hred": (0.482, 0.343, 0.290, 25.4),
+    "vhred": (0.502, 0.358, 0.335, 26.7),
+    "d-gan": (0.537, 0.372, 0.461, 28.6),
 }

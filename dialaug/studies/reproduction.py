@@ -1,14 +1,15 @@
-"""Run one of Li et al.'s experiments: make its runs, then train a student on each."""
+"""Run one of the papers' experiments: make its runs, then train a student on each."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 from dialaug.cluster.session import Cluster, connected
 from dialaug.comparison import RANDOM_REPLIES, run_students
+from dialaug.corpus.claims import claimed, require_ours
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.storage import FORMAT_VERSION, write_json
+from dialaug.corpus.storage import FORMAT_VERSION, Place, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation import set_up
 from dialaug.evaluation.arms import RAW
@@ -16,13 +17,13 @@ from dialaug.evaluation.results import Results
 from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
 from dialaug.evaluation.verdict import differences
 from dialaug.progress import Observer
-from dialaug.studies import paper
+from dialaug.studies import paper, table1
 from dialaug.studies.tables import write_results
 
-STUDIES = ("table3", "distillation", "curve")
+STUDIES = ("table3", "distillation", "curve", "table1")
 _MARKER = "study.json"
 # The paper distils by Jaccard similarity alone, so our further filters stay out of its experiments.
-_PAPERS_FILTERS = {"distil.relevance": 0, "distil.echo": 1, "distil.looping": False}
+_PAPERS_FILTERS = {"distil.relevance": 0, "distil.echo": 1, "distil.looping": False, "distil.rare": False}
 
 
 class Variant(NamedTuple):
@@ -45,38 +46,40 @@ _VARIANTS = {
 
 def reproduce(
     study: str,
-    folder: Path,
+    folder: Place,
     sizes: Sequence[int | None],
     seeds: int,
     workers: int | None,
     augment: Callable[..., dict[str, Any]],
     observing: Callable[[], AbstractContextManager[Observer]],
 ) -> dict[str, Any]:
-    """`augment` is `dialaug.augment` with the corpus and the user's flags filled in.
+    """`augment` is `dialaug.augment` with the corpus and the user's flags filled in, and no base model.
 
     Runs are named by what they are, so studies that share a folder share them and their generators.
     """
     if study not in STUDIES:
         raise InputError(f"the study must be one of {', '.join(STUDIES)}, not {study!r}.")
-    if folder.exists() and not (folder / _MARKER).exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} holds other files and is not a dialaug study. Choose a new or empty folder.")
-    write_json(folder / _MARKER, {"format_version": FORMAT_VERSION})
-    with RunFolder(folder).claimed(), connected(workers) as cluster:
-        made = [_make_runs(study, folder / f"{size or 'all'}-pairs", size, augment) for size in sizes]
-        # All sizes are scored on the same test pairs: those that no run of any size has seen.
-        others = [runs[_VARIANTS[study][0].name] for runs in made] if len(made) > 1 else []
-        groups = [_compare(study, runs, others, seeds, cluster, observing) for runs in made]
+    require_ours(folder, _MARKER, "study")
+    with claimed(folder), connected(workers) as cluster:
+        write_json(folder / _MARKER, {"format_version": FORMAT_VERSION})
+        places = {folder / f"{size or 'all'}-pairs": partial(augment, max_pairs=size) for size in sizes}
+        if study == "table1":
+            groups = [table1.run(place, seeds, sized, cluster) for place, sized in places.items()]
+        else:
+            made = [_make_runs(study, place, sized) for place, sized in places.items()]
+            # All sizes are scored on the same test pairs: those that no run of any size has seen.
+            others = [runs[_VARIANTS[study][0].name] for runs in made] if len(made) > 1 else []
+            groups = [_compare(study, runs, others, seeds, cluster, observing) for runs in made]
         found = {"format_version": FORMAT_VERSION, "study": study, "seeds": seeds, "sizes": groups}
         write_results(folder, found)
     return found
 
 
-def _make_runs(study: str, folder: Path, size: int | None, augment: Callable[..., object]) -> dict[str, RunFolder]:
+def _make_runs(study: str, folder: Place, augment: Callable[..., object]) -> dict[str, RunFolder]:
     for variant in _VARIANTS[study]:
         trainer = folder / Variant(variant.model, "n-n").name
         augment(
             folder / variant.name,
-            max_pairs=size,
             model=variant.model,
             scheme=variant.scheme,
             generator=None if folder / variant.name == trainer else trainer,

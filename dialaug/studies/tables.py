@@ -1,14 +1,15 @@
 """Lay a study's results out as tables and plots, and write them as JSON, Markdown and HTML."""
 
-from pathlib import Path
+import statistics
+from functools import partial
 from typing import Any, NamedTuple
 
-from dialaug.corpus.storage import write_json, write_text
-from dialaug.evaluation.arms import RAW
+from dialaug.corpus.storage import Place, write_json, write_text
 from dialaug.report.pages import write_page
 from dialaug.studies import paper
 
 _TITLES = {
+    "table1": "Table 1: HRED, VHRED and D-GAN",
     "table3": "Table 3: each generator and scheme",
     "distillation": "With and without distillation",
     "curve": "Figure 3: the gain by corpus size",
@@ -27,10 +28,11 @@ class Table(NamedTuple):
         return f"## {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def write_results(folder: Path, found: dict[str, Any]) -> None:
+def write_results(folder: Place, found: dict[str, Any]) -> None:
     study, groups = found["study"], found["sizes"]
-    tables = [table for group in groups for table in (_papers_metrics(group, study == "table3"), _ours(group))]
-    signature = groups[0]["arms"][RAW]["smoothed_signature"]
+    kinds = (_table_1, _use_made) if study == "table1" else (partial(_papers_metrics, beside=study == "table3"), _ours)
+    tables = [kind(group) for group in groups for kind in kinds]
+    signature = groups[0]["arms"]["random"]["smoothed_signature"]
     scale = f"Seeds: {found['seeds']}. BLEU is the paper's smoothed one ({signature})."
     write_json(folder / f"{study}.json", found)
     write_text(
@@ -49,6 +51,29 @@ def _papers_metrics(group: dict[str, Any], beside: bool) -> Table:
         rows.append([name.replace("_", " "), *cells])
     title = f"{group['real']:,} real pairs, {group['held_out']['test']:,} test pairs"
     return Table(title + "; the paper's figures in brackets" * beside, ["Arm", *_LABELS.values()], rows)
+
+
+def _table_1(group: dict[str, Any]) -> Table:
+    columns = {"greedy": 3, "average": 3, "extrema": 3, "smoothed_bleu_1": 1}
+    rows = []
+    for name, arm in group["arms"].items():
+        theirs = [f" ({figure:g})" for figure in paper.TABLE_1.get(name, ())] or [""] * len(columns)
+        rows.append([name, *(_spread(arm, *column) + own for column, own in zip(columns.items(), theirs, strict=True))])
+    title = f"{group['real']:,} real pairs, {group['held_out']['test']:,} test pairs; the paper's figures in brackets"
+    return Table(title, ["Model", "Greedy", "Average", "Extrema", "BLEU-1"], rows)
+
+
+def _use_made(group: dict[str, Any]) -> Table:
+    columns = {"different_replies": 1, "varied_contexts": 2, "swapped_context_loss": 3}
+    rows = [[name, *(_spread(group["arms"][name], *column) for column in columns.items())] for name in paper.TABLE_1]
+    header = ["Model", "Different replies in 10", "Share of contexts with 5", "Added loss with another's earlier turns"]
+    return Table("Are the latent and the earlier turns used?", header, rows)
+
+
+def _spread(arm: dict[str, Any], key: str, digits: int) -> str:
+    """The mean, and the standard deviation over seeds."""
+    values = [seed[key] for seed in arm["seeds"]]
+    return f"{arm[key]:.{digits}f}" + (f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 
 def _ours(group: dict[str, Any]) -> Table:

@@ -11,7 +11,7 @@ from dialaug.progress import Observer
 from dialaug.terminal.views import describe_plan, duration
 
 _LOG_INTERVAL = 30  # seconds
-_UNITS = {"train": "steps", "generate": "pairs", "write": "shards", "students": "tasks"}
+_UNITS = {"train": "steps", "generate": "pairs", "write": "shards", "students": "tasks", "trials": "trials"}
 
 
 class Bars(Observer):

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from dialaug.terminal.views import printable, say, show_rows
+from dialaug.terminal.views import duration, inside, printable, say, show_rows
 
 _ARM_COLUMNS = {
     "loss_per_character": ("Loss/char", 3),
@@ -15,7 +15,7 @@ _ARM_COLUMNS = {
 }
 
 
-def show_verdict(found: dict[str, Any], run: Path) -> None:
+def show_verdict(found: dict[str, Any], run: str) -> None:
     if found["arms"]:
         rows = [
             [
@@ -40,7 +40,7 @@ def show_verdict(found: dict[str, Any], run: Path) -> None:
     print()
     say(f"Verdict: {found['verdict']}. {found['reason']}")
     say(found["advice"])
-    print(f"\nReport: {run / 'report.html'}")
+    print(f"\nReport: {inside(run, 'report.html')}")
 
 
 def show_scores(found: dict[str, Any]) -> None:
@@ -48,7 +48,38 @@ def show_scores(found: dict[str, Any]) -> None:
         label: "  ".join(f"{found[f'{key}_{n}']:6.2f}" for n in (1, 2, 3, 4))
         for label, key in (("BLEU-1..4", "bleu"), ("Distinct-1..4", "distinct"))
     }
+    rows |= {name.title(): f"{found[name]:6.3f}" for name in ("greedy", "average", "extrema") if name in found}
     show_rows(rows | {"Signature": found["signature"]})
+
+
+def show_sweep(found: dict[str, Any], folder: str) -> None:
+    def cell(value: Any, style: str = ".3g") -> str:
+        return "-" if value is None else f"{value:{style}}" if isinstance(value, float) else printable(str(value))
+
+    rows = [
+        [
+            "defaults" if trial["name"] == found["default"]["name"] else trial["name"],
+            *(cell(trial["settings"][key]) for key in found["space"]["space"]),
+            *(cell(trial[key], ".4f") for key in ("valid_loss", "early_loss")),
+            duration(trial["seconds"]),
+            trial["status"],
+        ]
+        for trial in found["trials"]
+    ]
+    print()
+    _show_table([["Trial", *found["space"]["space"], "Loss", "Early loss", "Time", "Status"], *rows])
+    print()
+    say("Loss is the student's, on validation pairs, with one seed: the best of many trials is partly luck.")
+    print(f"\nPlots:     {inside(folder, 'report.html')}")
+    print(f"Check it:  dialaug augment CORPUS -o RUN --config {shlex.quote(inside(folder, 'best.yaml'))}")
+    print("           dialaug evaluate RUN")
+
+
+def show_reproduction(study: str, folder: str) -> None:
+    from dialaug.corpus.storage import place
+
+    print((place(folder, "-o") / f"{study}.md").read_bytes().decode())
+    print(f"The same as a page: {inside(folder, f'{study}.html')}")
 
 
 def show_study(made: dict[str, Any]) -> None:

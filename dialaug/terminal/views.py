@@ -5,7 +5,6 @@ import shlex
 import shutil
 import sys
 import textwrap
-from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -28,14 +27,26 @@ def duration(seconds: float) -> str:
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
 
 
+def inside(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}"
+
+
 def describe_plan(plan: dict[str, Any]) -> str:
     recipe = plan["recipe"]
+    model = recipe["model"] + (f" on {printable(recipe['base_model'])}" if recipe["base_model"] else "")
+    turns = f" for {recipe['generate']['turns']} turns" * (recipe["generate"]["turns"] > 1)
+    rough = f" Roughly {_minutes(plan['rough_seconds'])}." if plan["rough_seconds"] and "estimate" not in plan else ""
     lines = [
         f"Corpus: {plan['real']:,} training, {plan['valid']:,} validation and {plan['test']:,} test pairs.",
-        f"Recipe: {'reused ' * plan['reuses_generator']}{recipe['model']}, size {recipe['size']}, "
-        f"scheme {recipe['scheme']}, {plan['requested']:,} new pairs (n={recipe['n']}); "
-        f"{plan['workers']} {plan['device']} worker{'s' * (plan['workers'] > 1)}, {recipe['precision']}.",
+        f"Recipe: {'reused ' * plan['reuses_generator']}{model}, size {recipe['size']}, "
+        f"scheme {recipe['scheme']}{turns}, {plan['requested']:,} new pairs (n={recipe['n']}); "
+        f"{plan['workers']} {plan['device']} worker{'s' * (plan['workers'] > 1)}, {recipe['precision']}.{rough}",
     ]
+    if option := plan["option"]:
+        lines.append(
+            f"Option: --base-model {option['base_model']} writes better English, "
+            f"and would take roughly {_minutes(option['rough_seconds'])} here."
+        )
     if plan["rejected"]:
         lines.insert(1, f"Skipped in the input: {_counts(plan['rejected'])}. `dialaug inspect` gives the lines.")
     return "\n".join(lines)
@@ -56,7 +67,9 @@ def show_dry_run(plan: dict[str, Any]) -> None:
     )
 
 
-def show_run(summary: dict[str, Any], run: Path) -> None:
+def show_run(summary: dict[str, Any], run: str) -> None:
+    from dialaug.corpus.storage import place
+
     print()
     _show_examples(run)
     rows = {
@@ -79,8 +92,11 @@ def show_run(summary: dict[str, Any], run: Path) -> None:
     for warning in summary["warnings"]:
         print()
         say(warning, "Warning: ")
-    folder, file = shlex.quote(str(run)), shlex.quote(f"{run.resolve().name}.jsonl")
-    print(f"\nRead the pairs:      {run / 'report.html'}")
+    folder, file = shlex.quote(run), shlex.quote(f"{place(run, '-o').resolve().name}.jsonl")
+    if not summary["requested"]:
+        print(f"\nTalk to it:          dialaug chat {folder}")
+        return
+    print(f"\nRead the pairs:      {inside(run, 'report.html')}")
     print(f"Write one file:      dialaug export {folder} -o {file}")
     print(f"Next, does it help?  dialaug evaluate {folder}")
 
@@ -107,14 +123,14 @@ def show_export(exported: dict[str, Any]) -> None:
     show_rows({"Left out": _counts(exported["left_out"]), "Changed": _counts(exported["changed"])})
 
 
-def _show_examples(run: Path) -> None:
+def _show_examples(run: str) -> None:
     """Evenly spaced rows of the first shard, not the best ones."""
     from dialaug.corpus.run_folder import RunFolder
-    from dialaug.corpus.storage import read_table
+    from dialaug.corpus.storage import place, read_table
 
     columns = ["source_id", "query", "response"]
     real, generated = (
-        read_table(RunFolder(run.expanduser()).shard(o, 0), columns).to_pylist() for o in ("real", "generated")
+        read_table(RunFolder(place(run, "-o")).shard(o, 0), columns).to_pylist() for o in ("real", "generated")
     )
     sources = {row["source_id"]: row for row in real}
     firsts = list({row["source_id"]: row for row in reversed(generated)}.values())[::-1]
@@ -148,6 +164,11 @@ def _clipped(text: str) -> str:
 
 def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+
+
+def _minutes(seconds: float) -> str:
+    minutes = max(1, round(seconds / 60))
+    return f"{minutes / 60:.1f} hours" if minutes > 90 else f"{minutes} minute{'s' * (minutes > 1)}"
 
 
 def _size(count: int) -> str:

@@ -1,29 +1,44 @@
-"""Tokenised pairs on disk, and the batches drawn from them. Shapes: B pairs, T tokens."""
+"""Batches of token ids. Shapes: B pairs, T tokens, U utterances, C conversations, L turns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dialaug.text.vocabulary import END, PAD
+from dialaug.text.vocabulary import PAD
 
 _WIDTH_STEP = 8  # few distinct widths, because the CPU's bf16 kernels are compiled for each shape
-_BUCKET_BATCHES = 16
+
+
+class Turns(NamedTuple):
+    """Conversations in which each utterance is held, and so encoded, once, however many pairs read it."""
+
+    ids: Tensor  # [U, T]
+    paths: Tensor  # [C, L], each conversation's rows of `ids` in order, then -1
+    asked: Tensor  # [B], the place of each pair's query in the flattened paths
+
+    def to(self, device: torch.device) -> "Turns":
+        return Turns(*(part.to(device) for part in self))
+
+    def rows(self, after: int = 0) -> Tensor:
+        """The row of `ids` that is each pair's query, or the turn so many `after` it."""
+        return self.paths.flatten()[self.asked + after]
 
 
 class Batch(NamedTuple):
     queries: Tensor  # [B, T]
     responses: Tensor  # [B, T]
+    turns: Turns | None = None  # with the responses, for a model that reads earlier turns
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.queries.to(device), self.responses.to(device))
+        return Batch(self.queries.to(device), self.responses.to(device), self.turns and self.turns.to(device))
 
 
-def _rectangle(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Tensor:
+def rectangle(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Tensor:
+    """Cut rows out of a flat array, and pad them."""
     columns = np.arange(-(-lengths.max() // _WIDTH_STEP) * _WIDTH_STEP)
     inside = columns < lengths[:, None]
     ids = np.full(inside.shape, PAD, np.int64)
@@ -34,50 +49,20 @@ def _rectangle(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> T
 def padded(rows: Sequence[Sequence[int]]) -> Tensor:
     """Stack rows of ids into [B, T]."""
     lengths = np.array([len(row) for row in rows])
-    return _rectangle(np.fromiter(chain.from_iterable(rows), np.int64), lengths.cumsum() - lengths, lengths)
+    return rectangle(np.fromiter(chain.from_iterable(rows), np.int64), lengths.cumsum() - lengths, lengths)
 
 
-class TokenPairs:
-    """Pairs as ids, mapped from two flat files so that workers share them and none loads them."""
+def paths_of(rows: np.ndarray, lengths: np.ndarray) -> Tensor:
+    """[C, L] from all conversations' rows end to end, and their lengths [C]."""
+    paths = np.full((len(lengths), lengths.max()), -1)
+    paths[np.arange(lengths.max()) < lengths[:, None]] = rows
+    return torch.from_numpy(paths)
 
-    def __init__(self, folder: Path) -> None:
-        self._tokens = np.memmap(folder / "tokens.int32", np.int32, "r")
-        self.lengths = np.fromfile(folder / "lengths.int32", np.int32).reshape(-1, 2)
-        self._starts = self.lengths.cumsum(dtype=np.int64).reshape(-1, 2) - self.lengths
 
-    def __len__(self) -> int:
-        return len(self.lengths)
-
-    @classmethod
-    def write(cls, folder: Path, chunks: Iterable[Sequence[list[list[int]]]]) -> "TokenPairs":
-        """Store chunks of (queries, responses)."""
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "tokens.int32").open("wb") as tokens, (folder / "lengths.int32").open("wb") as lengths:
-            for queries, responses in chunks:
-                rows = list(chain.from_iterable(zip(queries, responses, strict=True)))
-                np.fromiter(chain.from_iterable(rows), np.int32).tofile(tokens)
-                np.fromiter(map(len, rows), np.int32).tofile(lengths)
-        return cls(folder)
-
-    def cut(self) -> int:
-        """Count the pairs with a side that was longer than the limit."""
-        return int((self._tokens[self._starts + self.lengths - 1] != END).any(1).sum())
-
-    def batch(self, rows: np.ndarray) -> Batch:
-        both = _rectangle(self._tokens, self._starts[rows].T.ravel(), self.lengths[rows].T.ravel())
-        return Batch(*both.chunk(2))
-
-    def epoch(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Shuffle the pairs into [steps, size] rows, with like lengths together.
-
-        The last batch is filled up with pairs met earlier, so every worker has work at every step.
-        """
-        steps = -(-len(self) // size)
-        rows = np.resize(rng.permutation(len(self)), steps * size)
-        bucket = np.arange(len(rows)) // (size * _BUCKET_BATCHES)
-        rows = rows[np.lexsort((self.lengths[rows].max(1), bucket))]
-        return rng.permutation(rows.reshape(steps, size))
-
-    def in_length_order(self, size: int) -> list[np.ndarray]:
-        """Every pair once, in batches of at most `size`."""
-        return np.array_split(np.argsort(self.lengths.max(1), kind="stable"), -(-len(self) // size))
+def turns_of(conversations: Sequence[Sequence[Sequence[int]]]) -> Turns:
+    """From B conversations, each a list of utterances that ends with the query."""
+    distinct: dict[tuple[int, ...], int] = {}
+    rows = [distinct.setdefault(tuple(ids), len(distinct)) for turns in conversations for ids in turns]
+    lengths = np.array([len(turns) for turns in conversations])
+    asked = np.arange(len(lengths)) * lengths.max() + lengths - 1
+    return Turns(padded(list(distinct)), paths_of(np.array(rows), lengths), torch.from_numpy(asked))

@@ -1,16 +1,16 @@
-"""A lossless vocabulary learned from the corpus, for any language.
+"""A lossless vocabulary learned from the corpus, for any language; or a base model's own.
 
-Pieces are built from bytes, so there is no unknown word: decode(encode(text)) == text. The
+Learned pieces are built from bytes, so there is no unknown word: decode(encode(text)) == text. The
 control ids lie outside the tokenizer altogether, so no text can spell one and none has a spelling.
 """
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
+from dialaug.corpus.storage import Place, write_text
 from dialaug.errors import InputError
 from dialaug.settings import TextSettings
 
@@ -31,6 +31,9 @@ _LONGEST_PIECE = 100  # bytes; more than the patterns above can match
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # so that a user's "<|endoftext|>" is only text
 
     def __len__(self) -> int:
         return int(self._tokenizer.get_vocab_size()) + CONTROL_IDS
@@ -60,14 +63,14 @@ class Vocabulary:
         return cls(_around(words, settings))
 
     @classmethod
-    def load(cls, path: Path) -> "Vocabulary":
+    def load(cls, path: Place) -> "Vocabulary":
         try:
-            return cls(Tokenizer.from_file(str(path)))
+            return cls(Tokenizer.from_buffer(path.read_bytes()))
         except Exception as error:  # `tokenizers` raises nothing narrower
             raise InputError(f"{path} cannot be read: {error}") from None
 
-    def save(self, path: Path) -> None:
-        self._tokenizer.save(str(path))
+    def save(self, path: Place) -> None:
+        write_text(path, self._tokenizer.to_str())
 
     def encode(self, texts: Sequence[str], limit: int | None = None) -> list[list[int]]:
         """Give each text's ids and END, cut to `limit` tokens and one more.
@@ -79,16 +82,16 @@ class Vocabulary:
             texts = [text[: stop * _LONGEST_PIECE] for text in texts]
         return [
             ([i + CONTROL_IDS for i in encoding.ids] + [END])[:stop]
-            for encoding in self._tokenizer.encode_batch_fast(texts)
+            for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         ]
 
-    def encode_sides(self, sides: Sequence[Sequence[str]], limit: int) -> list[list[list[int]]]:
-        """Encode [queries, responses]."""
-        return [self.encode(texts, limit) for texts in sides]
+    def lengths(self, texts: Iterable[list[str]]) -> np.ndarray:
+        """Each text's number of tokens, counted up to 1,024."""
+        return np.array([len(ids) - 1 for batch in texts for ids in self.encode(batch, 1_024)])
 
-    def long_turn(self, texts: Iterable[list[str]]) -> int:
-        """The length in tokens that nineteen texts in twenty do not exceed."""
-        return int(np.quantile([len(ids) - 1 for batch in texts for ids in self.encode(batch, 1_024)], 0.95))
+    def pieces(self) -> list[str]:
+        """The spelling of each id. Control ids have none, nor have a base model's markers."""
+        return self.decode(np.arange(len(self))[:, None])
 
     def decode(self, ids: np.ndarray) -> list[str]:
         """Spell padded rows of ids. Bytes that are not a whole character come out as U+FFFD."""

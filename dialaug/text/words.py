@@ -13,6 +13,9 @@ import numpy as np
 
 _UNKNOWN, _SPACE, _PUNCTUATION, _SILENT, _LETTER, _ALONE = range(6)
 _UNSPACED = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+HAN = "\u3400-\u9fff"
+OTHER_UNSPACED = "\u3040-\u30ff\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"
+"""The same scripts, as ranges for a regular expression."""
 _kinds = np.full(0x110000, _UNKNOWN, np.uint8)  # by code point, filled in as they are met
 
 
@@ -85,3 +88,12 @@ class Words(NamedTuple):
 def pair_keys(queries: Words, responses: Words) -> np.ndarray:
     """[B], equal for pairs that are copies of each other, even if respaced or recased."""
     return mix(mix(queries.keys), responses.keys)
+
+
+def ngrams(hashes: np.ndarray, rows: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """A hash for each run of n words [N] within a text, and its text."""
+    starts = np.flatnonzero(rows[n - 1 :] == rows[: max(0, len(rows) - n + 1)])
+    runs = np.zeros(len(starts), np.uint64)
+    for offset in range(n):
+        runs = mix(runs, hashes[starts + offset])
+    return runs, rows[starts]

@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from dialaug.corpus.storage import replacing
+from dialaug.corpus.storage import Place, fetched, replacing
+from dialaug.models.stored import save_tensors
 
 
 @dataclass
@@ -21,16 +20,16 @@ class Standing:
     """One entry for each check: its step, the mean of each training term, and the validation terms."""
 
 
-def save(path: Path, standing: Standing, tensors: dict[str, Tensor]) -> None:
+def save(path: Place, standing: Standing, tensors: dict[str, Tensor]) -> None:
     with replacing(path) as draft:
-        save_file(tensors, draft, {"standing": json.dumps(asdict(standing))})
+        save_tensors(tensors, draft, {"standing": json.dumps(asdict(standing))})
 
 
-def restore(path: Path, tensors: dict[str, Tensor]) -> Standing:
+def restore(path: Place, tensors: dict[str, Tensor]) -> Standing:
     """Fill `tensors` from the checkpoint, if there is one."""
     if not path.exists():
         return Standing()
-    with safe_open(path, "pt") as file:
+    with fetched(path) as local, safe_open(local, "pt") as file:
         for name, tensor in tensors.items():
             tensor.copy_(file.get_tensor(name))
         return Standing(**json.loads(file.metadata()["standing"]))

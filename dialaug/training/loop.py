@@ -8,7 +8,6 @@ same arithmetic as an unbroken one.
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from dialaug.corpus.storage import Place
 from dialaug.errors import DialaugError
 from dialaug.hardware import Compute, derive_seed
 from dialaug.models.objective import Objective
 from dialaug.settings import TrainSettings
-from dialaug.text.batches import TokenPairs
+from dialaug.text.tokens import TokenPairs
 from dialaug.training import checkpoint
 from dialaug.training.checkpoint import Standing
 from dialaug.training.weights import Weights, add_up
@@ -33,16 +33,28 @@ def total_steps(pairs: int, settings: TrainSettings) -> int:
 
 
 class Trainer:
-    def __init__(self, objective: Objective, settings: TrainSettings, seed: int, compute: Compute) -> None:
-        """Every worker must bring an objective with the same first weights."""
-        self._objective = objective.to(compute.device)
+    def __init__(
+        self,
+        objective: Objective,
+        settings: TrainSettings,
+        seed: int,
+        compute: Compute,
+        judge: Callable[[TokenPairs], float] | None = None,
+    ) -> None:
+        """Every worker must bring an objective with the same first weights.
+
+        A `judge` scores the model on the validation pairs, and then decides in place of the validation loss.
+        """
+        self._objective, self._judge = objective.to(compute.device), judge
         self._settings, self._seed, self._device = settings, seed, compute.device
         self._phases = objective.phases()
-        self.weights = {name: Weights(phase.module, settings, compute.dtype) for name, phase in self._phases.items()}
+        self.weights = {name: Weights(phase, settings, compute.dtype) for name, phase in self._phases.items()}
         self._rank, self._workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self._logged: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64, device=self._device))
 
-    def fit(self, train: TokenPairs, valid: TokenPairs, saved: Path, on_step: Callable[[Standing], None]) -> Standing:
+    def fit(
+        self, train: TokenPairs, valid: TokenPairs, saved: Place, on_step: Callable[[Standing], None] = lambda _: None
+    ) -> Standing:
         """Train until the epochs or the patience run out, going on from the checkpoint `saved`.
 
         The objective is left with the weights that did best on `valid`, in fp32.
@@ -70,28 +82,28 @@ class Trainer:
         return standing
 
     def step(self, pairs: TokenPairs, rows: np.ndarray, step: int) -> None:
-        """Update each phase once, on the given rows."""
+        """Update each phase, on the given rows."""
         settings = self._settings
         parts = range(self._rank, settings.parts, self._workers)
-        batches = {part: pairs.batch(rows[part :: settings.parts]).to(self._device) for part in parts}
+        batches = {part: pairs.batch(pairs.part(rows, part, settings.parts)).to(self._device) for part in parts}
         notes: dict[int, dict[str, Any]] = defaultdict(dict)
-        rate = settings.learning_rate * min(1, (step + 1) / (settings.warmup_steps + 1))
+        updates = [(name, phase) for name, phase in self._phases.items() for _ in range(phase.repeats)]
         self._objective.train()
-        for index, (name, phase) in enumerate(self._phases.items()):
+        for index, (name, phase) in enumerate(updates):
             weights = self.weights[name]
             for part, batch in batches.items():
                 self._reseed(_TRAINING, step, index, part)
                 loss, terms = phase.losses(batch, step, notes[part])
                 (loss / settings.parts).backward(inputs=weights.parameters)
                 for term, value in terms.items():
-                    self._logged[term] += value.detach()
-            weights.update(step, rate)
+                    self._logged[term] += value.detach() / phase.repeats
+            weights.update(step, min(1, (step + 1) / (settings.warmup_steps + 1)))
 
     def validate(self, pairs: TokenPairs) -> dict[str, float]:
         """The negative ELBO a token, and its two terms an utterance. The draws are the same each time."""
         self._objective.eval()
         sums = torch.zeros(4, dtype=torch.float64, device=self._device)
-        batches = list(enumerate(pairs.in_length_order(self._settings.batch)))
+        batches = list(enumerate(pairs.in_batches(self._settings.batch, self._settings.check_pairs)))
         with torch.no_grad():
             for index, rows in batches[self._rank :: self._workers]:
                 self._reseed(_VALIDATION, index)
@@ -109,14 +121,17 @@ class Trainer:
         self._logged.clear()
         self._use("average")
         entry |= self.validate(valid)
+        if self._judge and math.isfinite(entry["valid_loss"]):
+            entry["valid_decoded"] = self._judge(valid)
         self._use("master")
-        if not math.isfinite(entry["valid_loss"]):
+        loss = entry.get("valid_decoded", entry["valid_loss"])
+        if not math.isfinite(loss):
             raise DialaugError(
                 f"training diverged by step {standing.step}. Try a new run folder with a lower train.learning_rate."
             )
         standing.history.append(entry)
-        if entry["valid_loss"] < standing.best_loss:
-            standing.best_loss, standing.best_step = entry["valid_loss"], standing.step
+        if loss < standing.best_loss:
+            standing.best_loss, standing.best_step = loss, standing.step
             standing.checks_without_gain = 0
             for weights in self.weights.values():
                 weights.best.copy_(weights.average)

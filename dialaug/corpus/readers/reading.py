@@ -1,7 +1,7 @@
 """One pass over a corpus, in which every pair and every skipped row is counted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dialaug.corpus.readers.columns import (
@@ -21,8 +21,9 @@ _ROWS_SHOWN = 20
 class Reading:
     """Iterate over it once; its attributes then describe what was read."""
 
-    def __init__(self, sources: list[Source], options: ReadOptions) -> None:
-        self.sources, self.options = sources, options
+    def __init__(self, sources: list[Source], options: ReadOptions, shown: Callable[[str], str]) -> None:
+        """`shown` gives the name by which the user knows a file."""
+        self.sources, self.options, self.shown = sources, options, shown
         self.splits: dict[str, dict[str, Any]] = {}
         self.files: list[dict[str, Any]] = []
         self.rejected = Counter[str]()
@@ -33,7 +34,7 @@ class Reading:
         """Each dialogue's file, split, pairs and rejected rows."""
         forced = {source.split for source in self.sources if source.forced}
         for source in self.sources:
-            name = encodable(source.name)
+            name = encodable(self.shown(source.name))
             entries: dict[tuple[str, str], dict[str, Any]] = {}
             with naming(" and ".join(map(str, source.paths)) or name):
                 for layout, dialogues, named in read_parts(source, self.options):

@@ -103,7 +103,7 @@ def _expand(given: Any, several: bool, avoid: Path | None) -> list[tuple[Path, t
     if not isinstance(given, str | os.PathLike) or not (name := os.fspath(given)):
         raise InputError(f"{given!r} is not a path.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", name):
-        raise InputError(f"{name}: only local paths are read. Copy the data to this computer first.")
+        raise InputError(f"{name.partition(':')[0]}: URLs are not read, only paths and s3:// addresses given as text.")
     with naming(name):
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on ~unknown)
         if path.is_file():

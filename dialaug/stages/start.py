@@ -1,0 +1,64 @@
+"""The generator as it is before training: random, or given a start by a base model or by word vectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dialaug.errors import InputError
+from dialaug.models.base import BaseModel
+from dialaug.models.decoder import RecurrentNetwork
+from dialaug.models.generator import Generator
+from dialaug.recipe import Recipe
+from dialaug.text.vectors import LEARNED, Vectors, learn_vectors, read_vectors
+from dialaug.text.vocabulary import Vocabulary
+
+_WORST_FIT = 1.6
+
+
+def random_generator(vocabulary: Vocabulary, recipe: Recipe) -> Generator:
+    """Seeded, so that every worker makes the same."""
+    torch.manual_seed(recipe.seed)
+    return Generator.recurrent(len(vocabulary), recipe.network)
+
+
+def informed_generator(
+    vocabulary: Vocabulary, recipe: Recipe, base: BaseModel | None, texts: Sequence[str]
+) -> Generator | None:
+    """None if the recipe starts from random weights. `texts` are a sample of the training utterances."""
+    if base:
+        torch.manual_seed(recipe.seed)
+        return Generator([base.network(texts, recipe.text, recipe.network)])
+    if not (source := recipe.network.word_vectors):
+        return None
+    if source == LEARNED:
+        vectors = learn_vectors(vocabulary.encode(texts, recipe.text.max_tokens), recipe.network.embedding)
+    else:
+        pieces = [piece.strip() for piece in vocabulary.pieces()]
+        by_word = read_vectors(Path(source).expanduser(), set(pieces))
+        vectors = {number: by_word[piece] for number, piece in enumerate(pieces) if piece in by_word}
+    generator = random_generator(vocabulary, recipe)
+    for network in generator.networks if vectors else ():
+        assert isinstance(network, RecurrentNetwork)
+        _set_vectors(network.embedding.weight.data, vectors)
+    return generator
+
+
+def _set_vectors(table: torch.Tensor, vectors: Vectors) -> None:
+    """At the table's own scale. Wider vectors give their principal components; narrower ones leave the rest random."""
+    given = torch.from_numpy(np.stack(list(vectors.values())))
+    if given.shape[1] > table.shape[1]:
+        given = given @ torch.linalg.svd(given, full_matrices=False).Vh[: table.shape[1]].T
+    length = table.std() * given.shape[1] ** 0.5
+    table[list(vectors), : given.shape[1]] = torch.nn.functional.normalize(given) * length
+
+
+def check_fit(base: BaseModel, own: Vocabulary, texts: list[str]) -> None:
+    """A tokenizer that must spell a corpus out in scraps was made for another language, and so was its model."""
+    theirs = base.vocabulary.lengths([texts]).sum() / own.lengths([texts]).sum()
+    if theirs > _WORST_FIT:
+        raise InputError(
+            f"the vocabulary of {base.name} fits this corpus badly: it needs {theirs:.1f} times as many tokens as one "
+            "learned from it. Choose a model of the corpus's language, or give --base-model none."
+        )

@@ -1,0 +1,1 @@
+"""`tune`: search for the settings whose data teaches a student most."""
