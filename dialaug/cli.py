@@ -186,17 +186,26 @@ def tune(
     **reading: Any,
 ) -> None:
     """Search for the settings whose data teaches a model most, and write best.yaml. Run it again to resume."""
-    options = {"n": n, "scheme": scheme, "model": model, "size": size, "base_model": base_model, "turns": turns}
-    options |= {
-        "seed": seed,
-        "workers": workers,
-        "valid": valid,
-        "test": test,
-        "max_pairs": max_pairs,
-        "config": config,
-    }
-    settings = dict(map(_assignment, assignments or []))
-    found = dialaug.tune(corpus, output, space=space, settings=settings, progress=True, **options | reading)
+    found = dialaug.tune(
+        corpus,
+        output,
+        space=space,
+        n=n,
+        scheme=scheme,
+        model=model,
+        size=size,
+        base_model=base_model,
+        turns=turns,
+        seed=seed,
+        workers=workers,
+        valid=valid,
+        test=test,
+        max_pairs=max_pairs,
+        config=config,
+        settings=dict(map(_assignment, assignments or [])),
+        progress=True,
+        **reading,
+    )
     _print_json(found) if as_json else scores.show_sweep(found, output)
 
 

@@ -108,4 +108,4 @@ class DistilSettings:
     relevance: float = within(0.9, 0, 0.999)
     looping: bool = True
     private: bool = True
-    rare: int = within(0, 0, 1_000)
+    rare: bool = False

@@ -9,11 +9,25 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dialaug"
 LAYERS = [
-    *("__main__", "cli", "__init__", "api", "terminal", "studies", "comparison", "job", "plan", "order"),
+    *(
+        "__main__",
+        "cli",
+        "__init__",
+        "api",
+        "terminal",
+        "studies",
+        "tuning",
+        "conversation",
+        "comparison",
+        "job",
+        "plan",
+        "order",
+    ),
     *("cluster", "tracking", "report", "evaluation", "stages", "progress", "recipe"),
     *("augmentation", "training", "decoding", "models", "text", "corpus", "hardware", "settings", "errors"),
 ]
 OWNERS = {"ray": "cluster", "mlflow": "tracking", "typer": "cli", "rich": "terminal"}
+OWNERS |= {"boto3": "corpus", "transformers": "models"}
 
 
 def imports(path):

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from dialaug.recipe import KEYS, Facts, Recipe, checked, overridden, read_config
         ({"jaccard": 0.5}, "Did you mean distil.jaccard?"),
         ({"decode": {"zzz": 1}}, "That section has decode.method, "),
         ({"zzz": 1}, "Valid keys: n, scheme, "),
-        ({"n": 0}, "n must be a whole number from 1 to 1,000, not 0."),
+        ({"n": -1}, "n must be a whole number from 0 to 1,000, not -1."),
         ({"n": 2.5}, "n must be a whole number"),
         ({"n": True}, "n must be a whole number"),
         ({"n": None}, "n must be a whole number"),
@@ -88,6 +89,27 @@ def test_a_bad_config_names_its_file(text, message, tmp_path):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(InputError, match=f"bad.yaml.*({message})"):
         read_config(tmp_path / "bad.yaml")
+
+
+TALK = Facts(precision="bf16", english=True, conversational=True)
+
+
+@pytest.mark.parametrize(
+    ("request_", "facts"),
+    [
+        ({"base_model": "none"}, TALK),
+        ({"size": "tiny"}, TALK),
+        ({"size": "paper"}, TALK),
+        ({"train.epochs": 5}, TALK),
+        ({"scheme": "n-n"}, TALK),
+        ({}, replace(TALK, english=False)),
+        ({}, replace(TALK, conversational=False)),
+        ({}, replace(TALK, pairs=100_000)),
+    ],
+)
+def test_a_base_model_is_chosen_only_where_it_pays_and_fits_in_an_hour(request_, facts):
+    assert resolve({}, TALK).base_model == "distilbert/distilgpt2"
+    assert resolve(checked(request_), facts).base_model is None
 
 
 def test_the_manual_lists_exactly_the_settings_that_exist():

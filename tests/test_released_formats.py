@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from toys import CPU, rows
+from toys import CPU, rows, toy_pairs
 
 import dialaug
 from dialaug.augmentation.author import NeuralAuthor
@@ -23,7 +23,9 @@ def run(request, tmp_path):
 
 def test_its_settings_rows_and_report_open(run, tmp_path):
     summary = run.read_summary()
-    assert resolve(read_config(run.config), Facts()) == Recipe.of(read_json(run.manifest)["recipe"])
+    stored = read_json(run.manifest)["recipe"]
+    assert stored.items() <= resolve(read_config(run.config), Facts()).flat().items()
+    assert stored.items() <= Recipe.of(stored).flat().items()
     assert dialaug.export(run.path, tmp_path / "out.jsonl")["rows"] == summary["real"] + summary["generated"]
     write_report(run, summary)
     assert "From requested to kept" in run.report.read_text()
@@ -32,5 +34,10 @@ def test_its_settings_rows_and_report_open(run, tmp_path):
 def test_its_generator_gives_the_scores_that_it_gave_then(run):
     new = [row for row in rows(run.path / "augmented") if row["origin"] == "generated"]
     author = NeuralAuthor(StoredGenerator.load(run.generator), DecodeSettings(), CPU)
-    scores = author.relevance([row["query"] for row in new], [row["response"] for row in new])
+    scores = author.relevance(*([row[column] for row in new] for column in ("query", "response", "context")))
     assert len(new) > 50 and scores.tolist() == pytest.approx([row["relevance"] for row in new], abs=1e-3)
+
+
+def test_its_generator_serves_a_new_run_and_a_chat(run, tmp_path):
+    assert dialaug.augment(toy_pairs(30), tmp_path / "new", generator=run.path, n=1, workers=1)["generated"]
+    assert dialaug.chat(run.path).say("Do you like tea today?")

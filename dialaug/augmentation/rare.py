@@ -15,6 +15,7 @@ MOST_CONVERSATIONS = 5
 _PAIRS_A_CONVERSATION = 200  # in a smaller corpus, nearly every word is in few conversations
 _EVERYDAY = {1: 1.0, 2: 1 / 5_000, 3: 1 / 1_000}
 """By a phrase's length, the share of all words from which a word is passed over. Short phrases recur by chance."""
+_EVERYDAY_COUNT = 40  # at least, or in a small corpus a repeated secret would make its own words everyday ones
 
 Texts = Iterable[tuple[Words, np.ndarray]]
 """Batches of texts, each text with its conversation's number. No conversation straddles two batches."""
@@ -28,7 +29,10 @@ class RareText(NamedTuple):
     def of(cls, texts: Callable[[], Texts], pairs: int, public: Sequence[str]) -> "RareText":
         """`public` are words that a base model knows whole, and so did not learn here. Alone they are not rare."""
         words, counts = np.unique(np.concatenate([own.hashes for own, _ in texts()]), return_counts=True)
-        marks = [mix(words[counts >= share * counts.sum()], length) for length, share in _EVERYDAY.items()]
+        marks = [
+            mix(words[counts >= max(_EVERYDAY_COUNT, share * counts.sum())], length)
+            for length, share in _EVERYDAY.items()
+        ]
         everyday = cls(np.sort(np.concatenate([*marks, mix(Words.of(public).hashes, 1)])))
         found = [
             phrases[np.unique(mix(phrases, conversations[rows]), return_index=True)[1]]

@@ -45,6 +45,7 @@ class Cluster:
     cpus: int  # of its largest node
     precision: Precision
     private: bool
+    cuda: bool  # false where the GPUs are only logical
     inline: bool = False
     """The one worker is this process. Ray would add only its start-up time."""
 
@@ -55,7 +56,7 @@ class Cluster:
         most = gpus or _MOST_WORKERS_A_CPU * cpus
         if workers and workers > most:
             raise InputError(f"--workers {workers} is more than this machine can run ({most}).")
-        return cls(workers or gpus or cpus, gpus, cpus, best_precision(gpus > 0), private=True)
+        return cls(workers or gpus or cpus, gpus, cpus, best_precision(gpus > 0), private=True, cuda=gpus > 0)
 
     def facts(self) -> Facts:
         """What a recipe needs to know of it."""
@@ -63,7 +64,7 @@ class Cluster:
 
     def alone(self) -> "Cluster":
         """As one of its workers sees it."""
-        return Cluster(1, min(1, self.gpus), 1, self.precision, private=True, inline=True)
+        return Cluster(1, min(1, self.gpus), 1, self.precision, private=True, cuda=self.cuda, inline=True)
 
     def require_shared(self, folder: Place) -> None:
         """Refuse a folder that some node would not find, as when it is on the head's own disk."""
@@ -165,6 +166,11 @@ def _survey(workers: int | None) -> Cluster:
     if (workers or 1) > (gpus or cpus):
         kind = f"{gpus} GPUs" if gpus else f"{cpus} CPUs and no GPU"
         raise InputError(f"--workers {workers or 1} is more than the Ray cluster can run: it has {kind}.")
-    probe = ray.remote(best_precision).options(num_cpus=0 if gpus else 1, num_gpus=1 if gpus else 0)
+    probe = ray.remote(_abilities).options(num_cpus=0 if gpus else 1, num_gpus=1 if gpus else 0)
     largest = max(int(node.get("CPU", 0)) for node in nodes)
-    return Cluster(workers or gpus or cpus, gpus, largest, ray.get(probe.remote(gpus > 0)), private=False)
+    precision, cuda = ray.get(probe.remote(gpus > 0))
+    return Cluster(workers or gpus or cpus, gpus, largest, precision, private=False, cuda=cuda)
+
+
+def _abilities(gpu: bool) -> tuple[Precision, bool]:
+    return best_precision(gpu), gpu and torch.cuda.is_available()

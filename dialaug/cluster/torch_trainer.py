@@ -55,7 +55,7 @@ def fit(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluste
         with explaining_storage():
             work(ray.train.get_context().get_world_rank())
 
-    gpu = cluster.gpus > 0
+    gpu, backend = cluster.gpus > 0, "nccl" if cluster.cuda else "gloo"
     trainer = TorchTrainer(
         loop,
         # A private Ray has one logical CPU for each worker, and no other tenant to share with.
@@ -64,7 +64,7 @@ def fit(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluste
             use_gpu=gpu,
             resources_per_worker={"GPU": 1} if gpu else {"CPU": 1 if cluster.private else threads},
         ),
-        torch_config=_PrivateConfig("nccl" if gpu else "gloo") if cluster.private else TorchConfig(),
+        torch_config=_PrivateConfig(backend) if cluster.private else TorchConfig(backend),
         # A name used before would make Ray Train restore that run's state.
         run_config=ray.train.RunConfig(
             name=f"dialaug-{uuid.uuid4().hex[:8]}",

@@ -55,12 +55,18 @@ def search(
         return (tune.loguniform if domain.log else tune.uniform)(domain.low, domain.high)
 
     class Listener(tune.Callback):
+        def __init__(self, on_end: Callable[[dict[str, Any], str | None], None]) -> None:
+            self._on_end = on_end
+
+        def __getstate__(self) -> dict[str, Any]:
+            return {}  # Tune pickles its callbacks, for a restore that is never asked of it
+
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            on_end(trial.config, None)
+            self._on_end(trial.config, None)
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
             error = trial.get_error()
-            on_end(trial.config, plain(getattr(error, "cause", None) or error).strip().splitlines()[-1])
+            self._on_end(trial.config, plain(getattr(error, "cause", None) or error).strip().splitlines()[-1])
 
     searcher = BasicVariantGenerator([first], max_concurrent=cluster.workers, random_state=seed % 2**32)
     settings = tune.TuneConfig(
@@ -84,6 +90,6 @@ def search(
             param_space={key: drawn(domain) for key, domain in domains.items()},
             tune_config=settings,
             run_config=tune.RunConfig(
-                storage_path=str(storage), verbose=0, callbacks=[Listener()], failure_config=tune.FailureConfig(1)
+                storage_path=str(storage), verbose=0, callbacks=[Listener(on_end)], failure_config=tune.FailureConfig(1)
             ),
         ).fit()

@@ -123,8 +123,8 @@ class S3Path:
                 s3.upload_fileobj(file, self.bucket, self.key)
             return
         (self / DRAFT).put(b"")
-        for file in filter(Path.is_file, source.rglob("*")):
-            (self / file.relative_to(source).as_posix()).upload(file)
+        for inner in filter(Path.is_file, source.rglob("*")):
+            (self / inner.relative_to(source).as_posix()).upload(inner)
         (self / DRAFT).unlink()
 
     def download(self, target: Path) -> None:

@@ -59,7 +59,7 @@ def digest(runs: Sequence[RunFolder]) -> str:
         file
         for run in runs
         for part in ("augmented", "valid", "test")
-        for file in sorted((run.path / part).glob("*.parquet"))
+        for file in run.files(part, "generated") + run.files(part, "real")
     ):
         total.update(file.read_bytes())
     return total.hexdigest()

@@ -49,7 +49,14 @@ def _quietly() -> Iterator[Any]:
 def load_body(folder: Path) -> Any:
     """A model without its output layer, as `save_body` left it."""
     with _quietly() as transformers:
-        return with_quick_gelu(transformers.AutoModel.from_pretrained(folder, **_WEIGHTS))
+        return _loaded(transformers.AutoModel, folder)
+
+
+def _loaded(kind: Any, folder: Path) -> Any:
+    model, found = kind.from_pretrained(folder, output_loading_info=True, **_WEIGHTS)
+    if found["missing_keys"]:  # which the library would fill with random numbers
+        raise ValueError(f"it lacks some of its weights, such as {min(found['missing_keys'])}.")
+    return with_quick_gelu(model)
 
 
 def save_body(body: Any, folder: Path) -> None:
@@ -87,8 +94,7 @@ class BaseModel:
         if self._longest and 2 * text.max_tokens + 3 > self._longest:
             raise InputError(f"--base-model {self.name} needs text.max_tokens of {(self._longest - 3) // 2} at most.")
         with self._loading() as transformers:
-            folder, kind = self.fetch(), transformers.AutoModelForCausalLM
-            model = with_quick_gelu(kind.from_pretrained(folder, **_WEIGHTS))
+            model = _loaded(transformers.AutoModelForCausalLM, self.fetch())
         size = len(self.vocabulary)
         ids = torch.tensor([i for row in self.vocabulary.encode(texts, text.max_tokens) for i in row])
         opening, newline, stop = self._markers(ids)

@@ -11,11 +11,14 @@ from dialaug.settings import NetworkSettings
 from dialaug.text.batches import Turns
 from dialaug.text.vocabulary import PAD
 
+_FADING = 0.7  # of a turn's trace, for each turn since
+
 
 class Encoded(NamedTuple):
     summary: Tensor  # [B, 2 x encoder_hidden], the paper's h: both directions' last states
     memory: Tensor  # [B, T, E], what attention reads; [B, T, 0] without attention
     ids: Tensor  # [B, T], what was read
+    words: Tensor  # [B, E], the sum of its word vectors over the root of their number; [B, 0] if not needed
 
     @property
     def mask(self) -> Tensor:
@@ -29,7 +32,7 @@ class Encoded(NamedTuple):
 class Encoder(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.width = 2 * settings.encoder_hidden
+        self.width, self._traced = 2 * settings.encoder_hidden, settings.history > 0
         self.forwards = GRU(settings.embedding, settings.encoder_hidden)
         self.backwards = GRU(settings.embedding, settings.encoder_hidden)
         self.to_memory = nn.Linear(self.width, settings.embedding) if settings.attention else None
@@ -41,10 +44,13 @@ class Encoder(nn.Module):
         behind = self.backwards(embedded.index_select(0, packing.mirror), packing)
         summary = self.dropout(torch.cat([ahead[packing.last], behind[packing.last]], 1))
         if self.to_memory is None:
-            return Encoded(summary, summary.new_empty(*ids.shape, 0), ids)
+            return Encoded(summary, summary.new_empty(*ids.shape, 0), ids, summary[:, :0])
         states = torch.cat([ahead, behind.index_select(0, packing.mirror)], 1)
+        words = summary[:, :0]
+        if self._traced:
+            words = packing.unpack(embedded).sum(1) * packing.lengths[:, None].rsqrt().to(embedded.dtype)
         # With the embeddings in it, attention can echo a word of the context that it has seldom seen.
-        return Encoded(summary, packing.unpack(self.to_memory(states) + embedded), ids)
+        return Encoded(summary, packing.unpack(self.to_memory(states) + embedded), ids, words)
 
 
 class TurnEncoder(nn.Module):
@@ -55,8 +61,14 @@ class TurnEncoder(nn.Module):
         self.gru = GRU(width, width)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, summaries: Tensor, turns: Turns) -> Tensor:
-        """Summaries of `turns.ids` -> the state after each pair's query, [B, width]."""
-        packing = Packing(turns.paths >= 0)
-        states = self.gru(summaries.index_select(0, packing.pack(turns.paths)), packing)
-        return self.dropout(packing.unpack(states).flatten(0, 1).index_select(0, turns.asked))
+    def forward(self, encoded: Encoded, turns: Turns) -> Encoded:
+        """The encoded `turns.ids` -> each pair's query, with the state after it as its summary."""
+        packing, queries = Packing(turns.paths >= 0), encoded.select(turns.rows())
+        states = self.gru(encoded.summary.index_select(0, packing.pack(turns.paths)), packing)
+        summary = self.dropout(packing.unpack(states).flatten(0, 1).index_select(0, turns.asked))
+        # A small corpus does not teach two GRUs to carry words across turns, so attention also finds a trace of them.
+        places = torch.arange(turns.paths.shape[1], device=summary.device)
+        age = places[:, None] - places
+        fading = torch.where(age > 0, _FADING ** (age - 1.0), 0).to(summary.dtype)  # [L, L]
+        trace = (fading @ encoded.words[turns.paths]).flatten(0, 1).index_select(0, turns.asked)
+        return queries._replace(summary=summary, memory=queries.memory + trace[:, None])

@@ -108,8 +108,7 @@ class Network(nn.Module, ABC):
         if isinstance(contexts, Tensor):
             return self._marked(self.encode(contexts), direction)
         assert self.turn_encoder
-        encoded = self.encode(contexts.ids)
-        return encoded.select(contexts.rows())._replace(summary=self.turn_encoder(encoded.summary, contexts))
+        return self.turn_encoder(self.encode(contexts.ids), contexts)
 
     def reconstruct(self, batch: Batch, directions: Sequence[int]) -> Reconstruction:
         """Rebuild the batch's targets in one direction, or in both, from a single encoding of each utterance."""
@@ -125,10 +124,12 @@ class Network(nn.Module, ABC):
         encoded = self.encode(torch.cat([read, silence(ids)]))
         # Hiding some contexts teaches p(x) beside p(x | c); `Generator.information` needs both.
         hidden = torch.rand(rows.shape, device=rows.device) < self.settings.context_dropout * self.training
-        context = self._marked(encoded.select(given.masked_fill(hidden, len(read))), (first + rows // pairs) % 2)
-        summary = context.summary
         if batch.turns and self.turn_encoder:
-            summary = summary.where(hidden[:, None], self.turn_encoder(encoded.summary, batch.turns))
+            heard, nothing = self.turn_encoder(encoded, batch.turns), encoded.select(rows[:1] + len(read))
+            context = Encoded(*map(torch.cat, zip(heard, nothing, strict=True))).select(rows.masked_fill(hidden, pairs))
+        else:
+            context = self._marked(encoded.select(rows.masked_fill(hidden, len(read))), (first + rows // pairs) % 2)
+        summary = context.summary
         posterior = self.latent.posterior(encoded.summary[wanted % len(read)], summary)
         condition, packing = conditioned(posterior.draw(), summary), Packing(targets != PAD)
         states, features = self.follow(targets, packing, condition, context)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 _ROOM = 8  # tokens by which a cache grows
 _TYPICAL_ROWS = 256
+MASKED_BY_CACHE = ("gpt2", "llama", "qwen2", "qwen3")
+"""Families that are tested to size their attention by the cache. Some others size it by the tokens read."""
 
 
 def with_quick_gelu(model: Any) -> Any:
@@ -49,13 +51,9 @@ def roomy_cache(model: Any) -> Any:
     from transformers.cache_utils import DynamicCache, DynamicLayer
 
     made = DynamicCache(config=model.config)
-    if model.config.model_type in _MASKED_BY_CACHE:
+    if model.config.model_type in MASKED_BY_CACHE:
         made.layers = [_roomy_layer()() if type(layer) is DynamicLayer else layer for layer in made.layers]
     return made
-
-
-_MASKED_BY_CACHE = ("gpt2", "llama", "qwen2", "qwen3")
-"""Families that are tested to size their attention by the cache. Some others size it by the tokens read."""
 
 
 @cache

@@ -36,7 +36,7 @@ def base_model_offer(request: Flat, facts: Facts) -> tuple[Recipe, float] | None
 
 
 def _filled(request: Flat, facts: Facts) -> Recipe:
-    flat = Recipe(precision=facts.precision).flat() | {"distil.rare": True}
+    flat: Flat = Recipe(precision=facts.precision).flat() | {"distil.rare": True}
     size, model, base = ((flat | request)[key] for key in ("size", "model", "base_model"))
     flat |= SIZES[size](facts)
     if model in _MULTI_TURN:
@@ -120,6 +120,7 @@ def _paper(facts: Facts) -> Flat:
 
 def _tiny(facts: Facts) -> Flat:
     return {
+        "precision": "fp32",  # at this size, compiling bf16 kernels takes longer than they save
         "text.vocab_size": 765,
         "text.max_tokens": 24,
         "network.embedding": 32,

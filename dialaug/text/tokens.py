@@ -44,7 +44,8 @@ class TokenPairs:
         return int((unended[self._queries] | unended[self._queries + 1]).sum())
 
     def batch(self, rows: np.ndarray) -> Batch:
-        return Batch(*self._utterances(np.concatenate([self._queries[rows], self._queries[rows] + 1])).chunk(2))
+        both = self._utterances(np.concatenate([self._queries[rows], self._queries[rows] + 1]))
+        return Batch(both[: len(rows)], both[len(rows) :])
 
     def part(self, rows: np.ndarray, part: int, parts: int) -> np.ndarray:
         """One of a batch's shares, which all take about as long."""

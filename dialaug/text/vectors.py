@@ -52,7 +52,7 @@ def _entries(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str
             try:
                 vector = np.array(cells, np.float32)
             except ValueError:
-                vector = np.zeros(0)
+                vector = np.zeros(0, np.float32)
             if not width or len(vector) != width or not np.isfinite(vector).all():
                 raise Unreadable("this is not a word and its vector, as in a GloVe or word2vec text file.", number)
             yield word, vector

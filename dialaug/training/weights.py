@@ -15,7 +15,7 @@ from torch.optim.adamw import adamw
 from dialaug.models.objective import Phase
 from dialaug.settings import TrainSettings
 
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_ADAM: dict[str, Any] = {"fused": True, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 def add_up(tensor: Tensor) -> Tensor:
@@ -61,8 +61,8 @@ class Weights:
         gradient.mul_((self._settings.clip / gradient.dot(gradient).sqrt()).clamp_max(1))
         steps, *moments = self._moments.values()
         for stretch, rate, decay in self._stretches:
-            vectors = ([vector[stretch]] for vector in (self.master, gradient, *moments))
-            adamw(*vectors, [], [steps.clone()], fused=True, lr=rate * warmth, weight_decay=decay, **_ADAM)
+            weights, slopes, means, squares = ([vector[stretch]] for vector in (self.master, gradient, *moments))
+            adamw(weights, slopes, means, squares, [], [steps.clone()], lr=rate * warmth, weight_decay=decay, **_ADAM)
         steps += 1
         self._confine()
         # The average forgets faster at first, or it would long hold the untrained weights.

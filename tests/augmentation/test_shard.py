@@ -1,5 +1,6 @@
 """Schemes, distillation and topping up, with scripted authors."""
 
+import uuid
 from collections import Counter
 
 import numpy as np
@@ -8,25 +9,30 @@ from pytest import approx
 from toys import Scripted, toy_pairs
 
 from dialaug.augmentation.distil import JUDGED, Distiller, Screens
+from dialaug.augmentation.memory import Remembering
 from dialaug.augmentation.relevance import calibrate
 from dialaug.augmentation.rounds import Rounds
 from dialaug.augmentation.schemes import Proposer
 from dialaug.augmentation.shard import fill
 from dialaug.corpus.storage import write_array, write_table
-from dialaug.models.generator import FORWARD
-from dialaug.settings import DistilSettings
+from dialaug.models.network import FORWARD
+from dialaug.settings import DistilSettings, GenerateSettings
 from dialaug.text.words import Words, pair_keys
+
+NO_DIGITS = str.maketrans("0123456789", "ghijklmnop")
 
 
 def keys_of(pairs):
     return np.sort(pair_keys(*(Words.of([pair[side] for pair in pairs]) for side in (0, 1))))
 
 
-def filled(pairs, author, n, attempts, scheme="1-n", chain=9, corpus=(), held_out=(), least=None):
+def filled(pairs, author, n, attempts, scheme="1-n", chain=9, corpus=(), held_out=(), least=None, turns=1):
     queries, responses = map(list, zip(*pairs, strict=True))
     screens = Screens(keys_of([*pairs, *corpus]), keys_of(held_out), least)
-    distiller = Distiller(queries, responses, screens, author.relevance, DistilSettings())
-    proposer = Proposer(author, scheme, chain, queries, responses)
+    distiller = Distiller((queries, responses), screens, author, DistilSettings())
+    proposer = Proposer(
+        author, scheme, GenerateSettings(chain=chain, turns=turns), (queries, responses), [[]] * len(pairs)
+    )
     return fill(
         proposer, distiller, np.full(len(pairs), n), (attempts - attempts // 4, attempts // 4), 0, lambda kept: None
     ).to_pylist()
@@ -56,6 +62,35 @@ def test_many_to_many_is_a_chain_that_returns_to_its_source():
         ("q3ofr2ofq1ofr0ofQ", "r2ofq1ofr0ofQ", 2),
         ("q5ofr4ofQ", "r4ofQ", 1),
     ]
+
+
+def test_a_conversation_goes_on_from_kept_turns_only_and_then_starts_again():
+    author = Scripted(lambda direction, context, call: "Call 555-0142" if call == 1 else f"r{call}")
+    rows = filled([("Q", "R")], author, 4, 9, turns=3)
+    assert [(row["added"], *one) for row, one in zip(rows, rows_of(rows), strict=True) if not row["reason"]] == [
+        ([], "Q", "r0", 1),
+        (["Q"], "r0", "r2", 2),
+        (["Q", "r0"], "r2", "r3", 3),
+        ([], "Q", "r4", 1),
+    ]
+
+
+def test_a_conversation_at_a_dead_end_starts_again():
+    author = Scripted(lambda direction, context, call: "" if context == "r0" else f"r{call}")
+    assert [row["query"] for row in filled([("Q", "R")], author, 2, 9, turns=5)] == ["Q", "r0", "r0", "r0", "Q"]
+
+
+def test_remembered_draws_are_shared_and_only_new_ones_cost(tmp_path):
+    def drawn(n):
+        author = Scripted(lambda direction, context, call: f"r{uuid.uuid4().hex[::2].translate(NO_DIGITS)}")
+        remembering = Remembering(author, tmp_path)
+        rows = filled([("Q", "R"), ("Q", "R")], remembering, n, 9, least=0)
+        remembering.save()
+        return rows, author.calls
+
+    (first, calls), (second, more_calls) = drawn(2), drawn(3)
+    assert (calls, more_calls, second[:4]) == (2, 1, first)
+    assert len({row["response"] for row in second}) == 6
 
 
 def test_short_duplicates_go():

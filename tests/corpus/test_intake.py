@@ -93,7 +93,7 @@ def test_a_held_out_file_inside_the_corpus_is_read_once(tmp_path):
         ("t*.csv", {}, "No training pairs .* is held out"),
         ("b.csv", {}, "b.csv does not exist"),
         ("*.json", {}, "No file matches"),
-        ("s3://bucket/a.csv", {}, "only local paths"),
+        ("gs://bucket/a.csv", {}, "URLs are not read"),
         (7, {}, "not int"),
     ],
 )

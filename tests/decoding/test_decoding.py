@@ -9,7 +9,7 @@ from pytest import approx
 
 from dialaug.decoding.beam import beam_search
 from dialaug.decoding.sampling import draw, sample
-from dialaug.models.generator import Prompt
+from dialaug.models.network import Prompt
 from dialaug.settings import DecodeSettings
 from dialaug.text.vocabulary import END, PAD, START
 

@@ -1,9 +1,15 @@
 """One Ray and one trained run, shared by the tests of whole commands."""
 
 import json
+import logging
+import os
 import shutil
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
+import boto3
 import pytest
+from moto.server import ThreadedMotoServer
 from playwright.sync_api import sync_playwright
 from sample_run import BAD, OPTIONS, SETTINGS, TRAIN
 from toys import contents
@@ -29,7 +35,7 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def augment(cluster, corpus):
     def augment(output, settings=None, source=corpus, **options):
-        options = {"workers": 2} | OPTIONS | options
+        options = {"workers": 1} | OPTIONS | options
         return dialaug.augment(source, output, settings=SETTINGS | (settings or {}), **options)
 
     return augment
@@ -39,7 +45,7 @@ def augment(cluster, corpus):
 def run(augment, corpus, tmp_path_factory):
     before = contents(corpus.parent)
     run = tmp_path_factory.mktemp("runs") / "first"
-    assert augment(run) == json.loads((run / "summary.json").read_text())
+    assert augment(run, workers=2) == json.loads((run / "summary.json").read_text())
     assert contents(corpus.parent) == before
     return run
 
@@ -76,3 +82,25 @@ def page(browser):
     yield page
     context.close()
     assert troubles == []
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """A server with the bucket `dialaug`. What it holds outlasts a stop."""
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    port = urlsplit(os.environ["AWS_ENDPOINT_URL_S3"]).port
+    running = []
+
+    def start():
+        running.append(ThreadedMotoServer("127.0.0.1", port, verbose=False))
+        running[-1].start()
+
+    def stop():
+        server = running.pop()
+        server.stop()
+        server._server.server_close()
+
+    start()
+    boto3.client("s3").create_bucket(Bucket="dialaug")
+    yield SimpleNamespace(start=start, stop=stop)
+    stop()

@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -19,7 +21,7 @@ import yaml
 from mlflow import MlflowClient
 from safetensors.torch import load_file, save_file
 from sample_run import AWKWARD, BAD, HELD_OUT, PAIRS, TRAIN
-from toys import contents, rows, write_jsonl
+from toys import contents, rows, toy_dialogues, write_jsonl
 
 import dialaug
 from dialaug import DialaugError, InputError
@@ -30,7 +32,9 @@ from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.recipe import Facts, checked, resolve
 from dialaug.stages.prepare import SplitCorpus, prepare
+from dialaug.stages.start import random_generator
 from dialaug.stages.train import new_objective, train
+from dialaug.stages.work import Work
 from dialaug.text.words import Words, pair_keys
 
 DATA = "augmented", "rejected", "valid", "test"
@@ -276,24 +280,33 @@ print(author.write(0, ["Do you like tea today?"], [], 0).texts[0])
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip().endswith(".")
 
 
-@pytest.mark.parametrize("private", [True, False], ids=["private Ray", "the user's cluster"])
-def test_two_train_workers_end_with_identical_weights(cluster, tmp_path, private):
-    recipe = resolve(checked({"size": "tiny", "train.epochs": 3, "train.weight_decay": 0}), Facts(360))
-    corpus = SplitCorpus.of(take_in(PAIRS, recipe.input, tmp_path), recipe)
+@pytest.mark.parametrize(("private", "model"), [(True, "cvae-gan"), (False, "d-gan")], ids=["own Ray", "a cluster"])
+def test_two_train_workers_end_with_identical_weights_though_one_is_killed(cluster, tmp_path, private, model):
+    settings = {"size": "tiny", "model": model, "train.epochs": 5, "train.weight_decay": 0}
+    recipe = resolve(checked(settings), Facts(360))
+    corpus = SplitCorpus.of(take_in(list(toy_dialogues(130)), recipe.input, tmp_path), recipe)
     vocabulary, run = corpus.learn_vocabulary(recipe.text), RunFolder(tmp_path / "run")
-    prepare(corpus, vocabulary, None, recipe, run)
+    prepare(corpus, vocabulary, recipe, run)
 
     def work(rank):
+        def die_after_a_checkpoint():
+            while not Work(run).checkpoint.exists():
+                time.sleep(0.01)
+            (tmp_path / "killed").touch()
+            os._exit(1)
+
+        if private and rank and not (tmp_path / "killed").exists():
+            threading.Thread(target=die_after_a_checkpoint).start()
         assert torch.distributed.get_world_size() == 2
         weights = {name: value.clone() for name, value in train(run, recipe, False, rank).state_dict().items()}
         save_file(weights, tmp_path / f"{rank}-{os.getpid()}.weights")
 
-    on_every_rank(work, 2, 1, replace(cluster, private=private), tmp_path / "ray")
+    on_every_rank(work, 2, 1, replace(cluster, private=private))
     first, second = map(load_file, sorted(tmp_path.glob("*.weights")))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
-    untrained = new_objective(vocabulary, recipe).state_dict()
+    untrained = new_objective(random_generator(vocabulary, recipe), recipe).state_dict()
     moved = {name.split(".")[0] for name in first if not torch.equal(first[name], untrained[name])}
-    assert moved == {"generator", "bags", "discriminators"}
+    assert moved - {"bags"} == {"generator", "discriminators"} and (tmp_path / "killed").exists() == private
 
 
 def test_a_shard_whose_worker_dies_is_retried_but_not_for_ever(cluster, tmp_path):

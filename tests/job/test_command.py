@@ -38,7 +38,7 @@ def command(tmp_path, monkeypatch, capsys):
         ("augment two.jsonl -o run", "too few different pairs"),
         ("augment data -o run --valid missing.csv", "missing.csv"),
         ("augment data -o run --query-column nope", "nope"),
-        ("augment data -o run -n 0", "n must be"),
+        ("augment data -o run -n -1", "n must be"),
         ("augment data -o run --size huge", "size must be one of auto, tiny, paper"),
         ("augment data -o run --workers 0", "--workers must be"),
         ("augment data -o run --workers 99999", "--workers 99999 is more than"),
@@ -49,7 +49,12 @@ def command(tmp_path, monkeypatch, capsys):
         ("augment data -o run --generator data", "neither a trained run nor its generator folder"),
         ("augment two.jsonl -o data", "is not a dialaug run"),
         ("augment data -o two.jsonl", "cannot be used as the run folder"),
-        ("augment data -o s3://bucket/run", "URLs such as s3:// are not supported"),
+        ("augment data -o gs://bucket/run", "No other URL is supported"),
+        ("augment data -o run --model hred --scheme n-n", "scheme must be 1-n for a model that reads earlier turns"),
+        ("augment data -o run --turns 3 --scheme n-1", "scheme must be 1-n for --turns"),
+        ("augment data -o run --workers 1 --base-model no/such", "cannot be had .* --base-model none"),
+        ("tune data -o sweep --space bad.yaml", "bad.yaml: it needs a `space`"),
+        ("chat data", "neither a trained run nor its generator folder"),
         ("augment data -o runtime_resources/working_dir_files/pkg/run", "deleted with the Ray job"),
         ("inspect broken.jsonl", "broken.jsonl.*line 2"),
         ("export data -o out.jsonl", "data"),
@@ -57,8 +62,8 @@ def command(tmp_path, monkeypatch, capsys):
 )
 def test_bad_input_exits_2_with_one_message_and_writes_nothing(command, line, message):
     status, out, err = command(line)
-    assert (status, out, len(err.splitlines())) == (2, "", 1)
-    assert re.match(f"dialaug: .*{message}", err)
+    (line,) = (line for line in err.splitlines() if not line.startswith("Downloading"))
+    assert (status, out) == (2, "") and re.match(f"dialaug: .*{message}", line)
 
 
 def test_a_dry_run_gives_the_recipe_counts_time_and_space(command):

@@ -20,7 +20,7 @@ def verdict(evaluated):
 
 
 def test_every_arm_and_seed_has_every_score(verdict):
-    texts = {f"{kind}_{n}" for kind in ("bleu", "distinct") for n in (1, 2, 3, 4)}
+    texts = {f"{kind}_{n}" for kind in ("bleu", "distinct") for n in (1, 2, 3, 4)} | {"greedy", "average", "extrema"}
     assert list(verdict["arms"]) == ["raw", "noise", "augmented", "random"]
     for name, arm in verdict["arms"].items():
         expected = texts if name == "random" else texts | {"loss_per_character", "perplexity", "recall_at_1"}

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from sample_run import PAIRS
-from toys import contents
+from toys import contents, toy_dialogues
 
 import dialaug
 from dialaug import InputError
@@ -13,12 +13,12 @@ from dialaug.studies import paper
 def reproduce(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("studies")
     (folder / "quick.yaml").write_text(
-        "train:\n  epochs: 12\n  parts: 1\ngenerate:\n  attempts: 1\n  bold_attempts: 0\n"
+        "train:\n  epochs: 12\n  parts: 1\n  threads: 1\ngenerate:\n  attempts: 1\n  bold_attempts: 0\n"
     )
 
-    def reproduce(study, max_pairs=100):
-        options = {"n": 2, "size": "tiny", "workers": 2, "config": folder / "quick.yaml"}
-        return dialaug.reproduce(study, PAIRS, folder / "out", max_pairs=max_pairs, **options)
+    def reproduce(study, max_pairs=100, corpus=PAIRS, out="out"):
+        options = {"n": 2, "size": "tiny", "workers": 1, "config": folder / "quick.yaml"}
+        return dialaug.reproduce(study, corpus, folder / out, max_pairs=max_pairs, **options)
 
     reproduce.folder = folder / "out"
     return reproduce
@@ -48,6 +48,15 @@ def test_the_curve_plots_each_size(reproduce, page):
     assert [group["real"] for group in reproduce("curve", [100, 50])["sizes"]] == [50, 100]
     page.goto((reproduce.folder / "curve.html").as_uri())
     assert page.locator("figure", has_text="BLEU-3").locator("circle").count() == 4
+
+
+def test_table_1_has_each_model_beside_the_papers_and_random_replies(reproduce):
+    arms = reproduce("table1", None, list(toy_dialogues(100)), "su")["sizes"][0]["arms"]
+    assert list(arms) == [*paper.TABLE_1, "random"]
+    assert (
+        f"| d-gan | {arms['d-gan']['greedy']:.3f} (0.537) |" in (reproduce.folder.parent / "su/table1.md").read_text()
+    )
+    assert arms["hred"]["different_replies"] <= 1 < arms["vhred"]["different_replies"]
 
 
 @pytest.mark.parametrize(

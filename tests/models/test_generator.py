@@ -7,8 +7,9 @@ from torch.testing import assert_close
 from toys import batch_of, objective_of, paper_shaped, tiny, toy_pairs, vocabulary_of
 
 from dialaug.errors import InputError
-from dialaug.models.generator import BACKWARD, FORWARD, Generator
+from dialaug.models.generator import Generator
 from dialaug.models.latent import Gaussian
+from dialaug.models.network import BACKWARD, FORWARD
 from dialaug.models.objective import Objective
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Facts, resolve
@@ -30,7 +31,7 @@ def all_terms(objective, batch):
 @each_shape
 def test_padding_changes_no_loss(recipe):
     objective = objective_of(VOCABULARY, recipe).eval()
-    wider = Batch(*(torch.nn.functional.pad(side, (0, 5), value=PAD) for side in BATCH))
+    wider = Batch(*(torch.nn.functional.pad(side, (0, 5), value=PAD) for side in BATCH[:2]))
     assert_close(all_terms(objective, wider), all_terms(objective, BATCH))
 
 
@@ -114,7 +115,7 @@ def test_the_posterior_reads_the_example_and_the_prior_does_not():
 
 def test_size_paper_is_the_papers_model():
     recipe = resolve({"size": "paper"}, Facts())
-    objective = Objective(1000, recipe.network, recipe.loss)
+    objective = Objective(Generator.recurrent(1000, recipe.network), recipe.loss)
     shapes = {name: tuple(p.shape) for name, p in objective.named_parameters()}
     for direction in ("forwards", "backwards"):
         own = {name.split(".", 2)[2]: s for name, s in shapes.items() if name.startswith(f"generator.{direction}")}
@@ -147,7 +148,7 @@ def test_size_paper_is_the_papers_model():
 
 @each_shape
 def test_a_stored_generator_loads_whole(recipe, tmp_path):
-    generator = Generator(len(VOCABULARY), recipe.network)
+    generator = Generator.recurrent(len(VOCABULARY), recipe.network)
     StoredGenerator(generator, VOCABULARY, recipe.of_generator()).save(tmp_path)
     assert_close(StoredGenerator.load(tmp_path).generator.state_dict(), generator.state_dict(), rtol=0, atol=0)
 
@@ -162,7 +163,9 @@ def test_a_stored_generator_loads_whole(recipe, tmp_path):
     ],
 )
 def test_a_damaged_generator_is_explained(name, content, message, tmp_path):
-    StoredGenerator(Generator(len(VOCABULARY), tiny().network), VOCABULARY, tiny().of_generator()).save(tmp_path)
+    StoredGenerator(Generator.recurrent(len(VOCABULARY), tiny().network), VOCABULARY, tiny().of_generator()).save(
+        tmp_path
+    )
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         StoredGenerator.load(tmp_path)

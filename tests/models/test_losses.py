@@ -7,10 +7,11 @@ from pytest import approx
 from torch import nn, tensor
 from toys import tiny
 
-from dialaug.models.discriminator import Discriminator
+from dialaug.models.discriminator import Discriminator, adversarial_loss, discriminator_loss
+from dialaug.models.generator import Generator
 from dialaug.models.latent import Gaussian
 from dialaug.models.layers import summed_loss
-from dialaug.models.objective import Objective, adversarial_loss, bag_loss, discriminator_loss, kl_penalty
+from dialaug.models.objective import Objective, bag_loss, kl_penalty
 from dialaug.settings import LossSettings, NetworkSettings
 from dialaug.text.batches import Batch
 from dialaug.text.vocabulary import END, PAD
@@ -62,7 +63,7 @@ def test_adversarial_loss():
 
 def test_the_matching_score():
     # M = [[1, 2], [0, 6]] fits under one window of ones: 9. Then ReLU(9 - 1) x 0.5 - 3 = 1.
-    discriminator = Discriminator(1, NetworkSettings())
+    discriminator = Discriminator(Generator.recurrent(10, NetworkSettings()).networks[0], LossSettings(channels=1))
     for parameter, value in zip(list(discriminator.parameters())[2:], [1, -1, 0.5, -3], strict=True):
         nn.init.constant_(parameter, value)
     targets, contexts = tensor([[[1.0, 0], [0, 2], [9, 9]]]), tensor([[[1.0, 0], [2, 3], [9, 9]]])
@@ -73,7 +74,7 @@ def test_the_matching_score():
 def test_the_terms_add_up_as_in_equation_7():
     """With every weight zero, each of 10 tokens has probability 1/10 and every score is 1/2."""
     recipe = tiny({"loss": {"adversary_weight": 0.1, "bag_weight": 0.5, "free_nats": 0, "anneal_steps": 0}})
-    objective = Objective(10, recipe.network, recipe.loss)
+    objective = Objective(Generator.recurrent(10, recipe.network), recipe.loss)
     for parameter in objective.parameters():
         nn.init.zeros_(parameter)
     objective.generator.networks[0].latent.recognition_network.bias.data[0] = 2  # KL = 2^2 / 2

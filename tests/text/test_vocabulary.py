@@ -79,5 +79,5 @@ def test_an_epoch_meets_every_pair_in_full_batches(tmp_path):
     order = tokens.epoch(16, np.random.default_rng(0))
     assert order.shape == (4, 16)
     assert set(order.ravel()) == set(range(50))
-    sides = [vocabulary.decode(side.numpy()) for side in tokens.batch(order[0])]
+    sides = [vocabulary.decode(side.numpy()) for side in tokens.batch(order[0])[:2]]
     assert list(zip(*sides, strict=True)) == [pairs[row] for row in order[0]]

@@ -8,7 +8,7 @@ from toys import CPU, objective_of, paper_shaped, tiny, tokens_of, toy_pairs, vo
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.errors import DialaugError
 from dialaug.hardware import Compute, best_precision
-from dialaug.models.generator import BACKWARD, FORWARD
+from dialaug.models.network import BACKWARD, FORWARD
 from dialaug.models.stored import StoredGenerator
 from dialaug.settings import DecodeSettings
 from dialaug.training.loop import Trainer

@@ -1,0 +1,46 @@
+import random
+
+import pytest
+from toys import tiny, toy_pairs
+
+from dialaug.corpus.intake import take_in
+from dialaug.stages.prepare import SplitCorpus
+from dialaug.text.words import Words
+
+FILLER = [f"{a}{b}{c}" for a in "bcdfghjklm" for b in "aeiou" for c in "nprst"]
+SECRETS = ["Ask Zorvath Quillby.", "I live at 17 Heron Lane.", "The word is ban ker mos.", "他叫欧阳锋"]
+
+
+def rare_text(tmp_path, planted, pairs=1_000, public=()):
+    """Each filler word is in a dozen pairs: too many to be rare by itself."""
+    rng = random.Random(0)
+    corpus = [
+        (f"{query} {FILLER[number % 250]} {FILLER[(7 * number) % 250]}", f"{response} {rng.choice(FILLER)}")
+        for number, (query, response) in enumerate(toy_pairs(pairs))
+    ]
+    given = {"train": [*corpus, *planted], "valid": toy_pairs(1), "test": toy_pairs(1)}
+    return SplitCorpus.of(take_in(given, tiny().input, tmp_path), tiny()).rare_text(list(public))
+
+
+def found(rare, *texts):
+    return rare.found_in(Words.of(texts)).tolist()
+
+
+@pytest.mark.parametrize(("times", "caught"), [(1, True), (5, True), (6, False)])
+def test_names_addresses_and_passphrases_in_few_conversations_are_caught(tmp_path, times, caught):
+    rare = rare_text(tmp_path, [(secret, f"{secret} Yes.") for secret in SECRETS] * times)
+    assert found(rare, "So, ZORVATH?", "17 heron", "ban, ker, mos", "我 是 欧 阳 锋") == [caught] * 4
+    assert found(rare, "Do you like tea today?", "xylophone", "ban") == [False] * 3
+
+
+def test_one_conversation_counts_once_however_often_it_repeats_a_name(tmp_path):
+    assert found(rare_text(tmp_path, [[f"Zorvath {turn}" for turn in range(15)]]), "Zorvath") == [True]
+
+
+def test_a_word_that_the_base_model_knows_passes_alone_but_not_in_its_phrase(tmp_path):
+    rare = rare_text(tmp_path, [("Where?", SECRETS[1])], public=[" heron", "Lane", "17"])
+    assert found(rare, "a heron", "heron lane") == [False, True]
+
+
+def test_a_small_corpus_is_not_all_rare(tmp_path):
+    assert found(rare_text(tmp_path, [("Who?", SECRETS[0])] * 2, pairs=200), "Zorvath") == [False]

@@ -1,0 +1,123 @@
+"""`ray job submit` to a real cluster on this machine: a head, and two nodes with a logical GPU each."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from toys import contents, toy_pairs, write_jsonl
+
+import dialaug
+
+ROOT = Path(__file__).parents[2]
+RAY = str(Path(sys.executable).with_name("ray"))
+SETTINGS = {"train.epochs": 6, "train.batch": 32, "train.parts": 2, "generate.shard_pairs": 6, "distil.relevance": 0}
+FLAGS = ["-n", "3", "--size", "tiny", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def kill(process):
+    for one in [*process.children(recursive=True), process]:
+        with suppress(psutil.NoSuchProcess):
+            one.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    home, port, dashboard = tmp_path_factory.mktemp("home"), free_port(), free_port()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard asks the clouds where it runs
+    clone = home / "clone"
+    for folder in ("dialaug", "jobs"):
+        shutil.copytree(ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")} | {
+        "HOME": str(home),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": "a-token-for-this-test",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_GRAFANA_HOST": "DISABLED",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    started = []
+
+    def start(*flags, before=()):
+        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        command = [*before, RAY, "start", "--block", "--object-store-memory=100000000", *ports, *flags]
+        with (home / f"{len(started)}.log").open("w") as log:
+            started.append(psutil.Popen(command, env=environment, stdout=log, stderr=log))
+        wait_until(lambda: "Ray runtime started" in Path(log.name).read_text() or started[-1].poll() is not None)
+        assert started[-1].poll() is None, Path(log.name).read_text()
+
+    def submit(script, *flags, token=environment["RAY_AUTH_TOKEN"]):
+        address = f"--address=http://127.0.0.1:{dashboard}"
+        command = [RAY, "job", "submit", address, "--working-dir", ".", "--", "python", f"jobs/{script}.py", *flags]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=clone, env=environment | {"RAY_AUTH_TOKEN": token}, **options)
+
+    # Where the system allows it, the second node has a folder of its own at this path, as on another machine.
+    unshared = tmp_path_factory.mktemp("unshared")
+    mount = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {unshared} && exec "$@"', "sh"]
+    hidden = bool(shutil.which("unshare")) and not subprocess.run([*mount, "true"], capture_output=True).returncode
+    try:
+        start("--head", f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=1", "--num-gpus=0")
+        for before in ((), mount if hidden else ()):
+            start(f"--address=127.0.0.1:{port}", "--num-cpus=0", "--num-gpus=1", before=before)
+        corpus = write_jsonl(home / "pairs.jsonl", toy_pairs(200))
+        yield SimpleNamespace(gpus=started[1:], submit=submit, corpus=corpus, unshared=hidden and unshared)
+    finally:
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                kill(process)
+
+
+def refused(job, message):
+    printed = job.communicate(timeout=300)[0]
+    assert job.returncode and message in printed, printed
+
+
+def test_a_wrong_token_and_a_request_that_can_never_be_met_fail(nodes, tmp_path):
+    refused(nodes.submit("augment", "--help", token="another"), "Authentication failed")
+    refused(nodes.submit("augment", nodes.corpus, "-o", tmp_path, "--workers", "3"), "it has 2 GPUs")
+
+
+def test_a_folder_that_a_node_cannot_see_is_refused(nodes):
+    if not nodes.unshared:
+        pytest.skip("needs mount namespaces")
+    refused(nodes.submit("augment", nodes.corpus, "-o", nodes.unshared / "run", *FLAGS), "cannot see")
+    assert not (nodes.unshared / "run" / "manifest.json").exists()
+
+
+def test_it_trains_on_both_gpu_nodes_and_outlives_the_loss_of_one(nodes, tmp_path):
+    def trainers(node):
+        with suppress(psutil.NoSuchProcess):
+            return sum("RayTrainWorker" in "".join(child.cmdline()) for child in node.children(recursive=True))
+
+    run = tmp_path / "run"
+    job = nodes.submit("augment", nodes.corpus, "-o", run, *FLAGS)
+    wait_until(lambda: [trainers(node) for node in nodes.gpus] == [1, 1] or job.poll() is not None)
+    wait_until(lambda: len(list(run.glob("work/rounds/0/[!.]*"))) > 3 or job.poll() is not None)
+    assert job.poll() is None and not (run / "summary.json").exists(), job.communicate()[0]
+    kill(nodes.gpus[1])
+    printed = job.communicate(timeout=300)[0]
+    assert job.returncode == 0 and "2 GPU workers" in printed, printed
+    dialaug.augment(nodes.corpus, tmp_path / "alone", config=run / "config.yaml", workers=1)
+    assert contents(run, "augmented", "rejected") == contents(tmp_path / "alone", "augmented", "rejected")
