@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dialaug.progress import Observer
 
 
+@explaining_storage()
 def augment(
     corpus: Any,
     output: PathLike,
@@ -66,7 +67,7 @@ def augment(
     flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
     request = _request(config, settings, flags | {"base_model": base_model, "generate.turns": turns}, reading)
     spool = tempfile.TemporaryDirectory(prefix="dialaug-")
-    with spool as folder, _observer(progress) as observer, explaining_storage():
+    with spool as folder, _observer(progress) as observer:
         observer.begin("prepare")
         sources, run = {"corpus": corpus, "valid": valid, "test": test}, RunFolder(lasting_place(output))
         order = place_order(sources, run, request, workers, generator, Path(folder))
@@ -79,6 +80,7 @@ def augment(
         return job.dry_run(order, observer) if dry_run else job.augment(order, observer, started, spool.cleanup)
 
 
+@explaining_storage()
 def tune(
     corpus: Any,
     output: PathLike,
@@ -114,12 +116,13 @@ def tune(
     flags = {"n": n, "scheme": scheme, "model": model, "size": size, "seed": seed, "max_pairs": max_pairs}
     request = _request(config, settings, flags | {"base_model": base_model, "generate.turns": turns}, reading)
     searched = Space.read(space if isinstance(space, Mapping) else reachable(space, "--space"))
-    with _observer(progress) as observer, explaining_storage():
+    with _observer(progress) as observer:
         observer.begin("prepare")
         sources = {"corpus": corpus, "valid": valid, "test": test}
         return sweep.tune(sources, lasting_place(output), request, searched, workers, observer)
 
 
+@explaining_storage()
 def chat(run: PathLike, *, seed: int = 0) -> "Conversation":
     """Start a conversation with a run's generator. Its `say(text, replies=1)` returns a list of replies."""
     from dialaug.conversation import Conversation
@@ -137,6 +140,7 @@ def inspect(corpus: Any, **reading: Any) -> dict[str, Any]:
     return intake.inspect(corpus, Recipe.of(checked({"input": _given(reading)})).input)
 
 
+@explaining_storage()
 def export(run: PathLike, output: PathLike, *, format: str | None = None, overwrite: bool = False) -> dict[str, Any]:
     """Write a finished run's corpus to a file, generated rows first. Returns the files and the counts.
 
@@ -150,6 +154,7 @@ def export(run: PathLike, output: PathLike, *, format: str | None = None, overwr
     return asdict(exports.export(reachable(run, "RUN"), format, reachable(output, "-o"), overwrite=overwrite))
 
 
+@explaining_storage()
 def evaluate(
     run: PathLike,
     *,
@@ -165,7 +170,7 @@ def evaluate(
     require_count("--seeds", seeds, 100)
     require_count("--workers", workers)
     folder = _finished(run)
-    with _observer(progress) as observer, explaining_storage():
+    with _observer(progress) as observer:
         observer.begin("prepare")
         from dialaug import comparison
 
@@ -199,6 +204,7 @@ def score(
     return TextScorer(utterances(_finished(source)) if source.is_dir() else source, tokenizer)(*texts)
 
 
+@explaining_storage()
 def rate_quality(
     runs: PathLike | Sequence[PathLike], output: PathLike, *, items: int = 200, seed: int = 0
 ) -> dict[str, Any]:
@@ -210,6 +216,7 @@ def rate_quality(
     return rating.quality(folders, local_path(output, "-o"), items, seed)
 
 
+@explaining_storage()
 def rate_preference(
     run: PathLike,
     output: PathLike,
@@ -232,6 +239,7 @@ def rate_tally(study: PathLike, answers: Sequence[PathLike] = ()) -> dict[str, A
     return tally(Path(study), [Path(file) for file in answers])
 
 
+@explaining_storage()
 def reproduce(
     study: str,
     corpus: Any,

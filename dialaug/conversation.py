@@ -17,6 +17,7 @@ from dialaug.recipe import Facts, checked, resolve
 from dialaug.text.words import Words
 
 _DRAWS = 8  # for each reply wanted; they cost little more than one
+_SAMPLING = {"decode.method": "sample", "decode.latent": "prior", "distil.relevance": 0}
 
 
 class Conversation:
@@ -26,7 +27,7 @@ class Conversation:
         """All that has been said, oldest first. Clear it to start afresh."""
         folder = stored.folder_in(place)
         generator = stored.StoredGenerator.load(folder)
-        recipe = resolve(checked(generator.settings | {"decode.method": "sample", "decode.latent": "prior"}), Facts())
+        recipe = resolve(checked(generator.settings | _SAMPLING), Facts())
         gpu = torch.cuda.is_available()
         compute = hardware.compute_on(gpu, hardware.best_precision(gpu))
         self._author, self._filters, self._seed = NeuralAuthor(generator, recipe.decode, compute), recipe.distil, seed

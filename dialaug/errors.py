@@ -1,5 +1,6 @@
 """Failures that are not bugs, and the checks of arguments that all commands share."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,11 @@ def explaining_storage() -> Iterator[None]:
         raise DialaugError(
             f"storage failed: {where}{error.strerror or error}. Mend that, and run the same command to resume."
         ) from error
+
+
+def blame(error: Exception, message: str) -> Exception:
+    """What to raise for a file that could not be read: it is at fault, unless the storage is."""
+    return error if getattr(error, "errno", None) in (errno.EIO, errno.ENOSPC) else InputError(message)
 
 
 def require_count(flag: str, value: int | None, most: int = 10**6) -> None:

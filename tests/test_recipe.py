@@ -55,6 +55,8 @@ def test_a_runs_config_cannot_be_relabelled_as_another_model_or_size():
     config = resolve({"model": "cvae"}, Facts()).flat()
     assert overridden(config, {"n": 99, "model": "cvae"})["n"] == 99
     assert overridden({"model": "cvae"}, {"model": "nae"}) == {"model": "nae"}
+    with pytest.raises(InputError, match="spells out the settings for --base-model none"):
+        overridden(config, {"base_model": "gpt2"})
     for flags in ({"model": "cvae-gan"}, {"size": "paper"}):
         with pytest.raises(InputError, match="the --config file is for"):
             overridden(config, flags)
@@ -103,7 +105,7 @@ TALK = Facts(precision="bf16", english=True, conversational=True)
         ({"train.epochs": 5}, TALK),
         ({"scheme": "n-n"}, TALK),
         ({}, replace(TALK, english=False)),
-        ({}, replace(TALK, conversational=False)),
+        ({"generate.turns": 3}, replace(TALK, conversational=False)),
         ({}, replace(TALK, pairs=100_000)),
     ],
 )

@@ -15,10 +15,12 @@ from dialaug.recipe import Facts, Recipe, read_config, resolve
 from dialaug.report.run_report import write_report
 from dialaug.settings import DecodeSettings
 
+DATA = Path(__file__).parent / "data"
+
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def run(request, tmp_path):
-    return RunFolder(shutil.copytree(Path(__file__).parent / "data" / f"format_{request.param}", tmp_path / "run"))
+    return RunFolder(shutil.copytree(DATA / f"format_{request.param}", tmp_path / "run"))
 
 
 def test_its_settings_rows_and_report_open(run, tmp_path):
@@ -41,3 +43,10 @@ def test_its_generator_gives_the_scores_that_it_gave_then(run):
 def test_its_generator_serves_a_new_run_and_a_chat(run, tmp_path):
     assert dialaug.augment(toy_pairs(30), tmp_path / "new", generator=run.path, n=1, workers=1)["generated"]
     assert dialaug.chat(run.path).say("Do you like tea today?")
+
+
+def test_a_run_of_format_1_that_stopped_in_training_goes_on_from_its_weights(tmp_path):
+    run = RunFolder(shutil.copytree(DATA / "format_1_unfinished", tmp_path / "run"))
+    summary = dialaug.augment(toy_pairs(100), run.path, settings=read_json(run.manifest)["request"], workers=1)
+    losses = [entry["valid_loss"] for entry in read_json(run.generator / "history.json")["history"]]
+    assert summary["generated"] and losses[1] == pytest.approx(3.1194, abs=1e-3) and losses[2] < losses[1]

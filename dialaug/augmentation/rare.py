@@ -17,8 +17,8 @@ _EVERYDAY = {1: 1.0, 2: 1 / 5_000, 3: 1 / 1_000}
 """By a phrase's length, the share of all words from which a word is passed over. Short phrases recur by chance."""
 _EVERYDAY_COUNT = 40  # at least, or in a small corpus a repeated secret would make its own words everyday ones
 
-Texts = Iterable[tuple[Words, np.ndarray]]
-"""Batches of texts, each text with its conversation's number. No conversation straddles two batches."""
+Side = Callable[[], Iterable[tuple[Words, np.ndarray]]]
+"""Gives all queries, or all responses, in batches, each text with its conversation's number."""
 
 
 class RareText(NamedTuple):
@@ -26,21 +26,20 @@ class RareText(NamedTuple):
     """Sorted hashes: of the rare phrases and, salted with a length, of the everyday words."""
 
     @classmethod
-    def of(cls, texts: Callable[[], Texts], pairs: int, public: Sequence[str]) -> "RareText":
-        """`public` are words that a base model knows whole, and so did not learn here. Alone they are not rare."""
-        words, counts = np.unique(np.concatenate([own.hashes for own, _ in texts()]), return_counts=True)
-        marks = [
-            mix(words[counts >= max(_EVERYDAY_COUNT, share * counts.sum())], length)
-            for length, share in _EVERYDAY.items()
-        ]
+    def of(cls, sides: Sequence[Side], pairs: int, public: Sequence[str]) -> "RareText":
+        """`public` are words that a base model knows whole, and so did not learn here. Alone they are not rare.
+
+        Each side is counted by itself, since a turn in mid-conversation is both a response and a query.
+        """
+        words, counts = np.unique(
+            np.concatenate([own.hashes for side in sides for own, _ in side()]), return_counts=True
+        )
+        least = {length: max(_EVERYDAY_COUNT, share * counts.sum()) for length, share in _EVERYDAY.items()}
+        marks = [mix(words[counts >= count], length) for length, count in least.items()]
         everyday = cls(np.sort(np.concatenate([*marks, mix(Words.of(public).hashes, 1)])))
-        found = [
-            phrases[np.unique(mix(phrases, conversations[rows]), return_index=True)[1]]
-            for own, conversations in texts()
-            for phrases, rows in everyday._phrases(own)
-        ]
-        phrases, counts = np.unique(np.concatenate(found), return_counts=True)
-        rare = phrases[counts <= min(MOST_CONVERSATIONS, pairs // _PAIRS_A_CONVERSATION)]
+        most, counted = min(MOST_CONVERSATIONS, pairs // _PAIRS_A_CONVERSATION), [everyday._count(s) for s in sides]
+        common = np.concatenate([phrases[counts > most] for phrases, counts in counted])
+        rare = np.setdiff1d(np.concatenate([phrases for phrases, _ in counted]), common)
         return cls(np.sort(np.concatenate([everyday.keys, rare])))
 
     def found_in(self, words: Words) -> np.ndarray:
@@ -49,6 +48,15 @@ class RareText(NamedTuple):
         for phrases, rows in self._phrases(words):
             found[rows[contains(self.keys, phrases)]] = True
         return found
+
+    def _count(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """Each phrase, and how many conversations have it."""
+        found = [
+            phrases[np.unique(mix(phrases, conversations[rows]), return_index=True)[1]]
+            for own, conversations in side()
+            for phrases, rows in self._phrases(own)
+        ]
+        return np.unique(np.concatenate(found), return_counts=True)
 
     def _phrases(self, words: Words) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for length in _EVERYDAY:

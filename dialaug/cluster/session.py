@@ -167,8 +167,8 @@ def _survey(workers: int | None) -> Cluster:
         kind = f"{gpus} GPUs" if gpus else f"{cpus} CPUs and no GPU"
         raise InputError(f"--workers {workers or 1} is more than the Ray cluster can run: it has {kind}.")
     probe = ray.remote(_abilities).options(num_cpus=0 if gpus else 1, num_gpus=1 if gpus else 0)
-    largest = max(int(node.get("CPU", 0)) for node in nodes)
-    precision, cuda = ray.get(probe.remote(gpus > 0))
+    precision, cuda = ray.get(probe.remote(gpus > 0))  # which may have started the first worker node
+    largest = max(1, *(int(node["Resources"].get("CPU", 0)) for node in ray.nodes()))
     return Cluster(workers or gpus or cpus, gpus, largest, precision, private=False, cuda=cuda)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -65,8 +66,8 @@ def search(
             self._on_end(trial.config, None)
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            error = trial.get_error()
-            self._on_end(trial.config, plain(getattr(error, "cause", None) or error).strip().splitlines()[-1])
+            last_line = plain(trial.get_error()).strip().splitlines()[-1]
+            self._on_end(trial.config, re.sub(r"^dialaug\.[\w.]+: ", "", last_line))
 
     searcher = BasicVariantGenerator([first], max_concurrent=cluster.workers, random_state=seed % 2**32)
     settings = tune.TuneConfig(

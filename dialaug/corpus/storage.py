@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dialaug.corpus.s3 import DRAFT, S3Path
-from dialaug.errors import InputError, PathLike
+from dialaug.errors import InputError, PathLike, blame
 
 FORMAT_VERSION = 2
 """Of run folders and generators. Every earlier version must still open."""
@@ -143,7 +143,7 @@ def read_versioned(path: Place) -> dict[str, Any]:
     try:
         value = read_json(path)
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise blame(error, f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
     version = value.get("format_version") if isinstance(value, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by dialaug: it has no format_version.")

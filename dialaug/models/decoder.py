@@ -72,9 +72,8 @@ class Decoder(nn.Module):
 
 class RecurrentNetwork(Network):
     def __init__(self, vocab_size: int, settings: NetworkSettings) -> None:
-        super().__init__(settings)
+        super().__init__(settings, nn.Embedding(vocab_size, settings.embedding))
         self.state_width, self.vector_width = settings.hidden, settings.embedding
-        self.embedding = nn.Embedding(vocab_size, settings.embedding)
         self.decoder = Decoder(self.condition_width, settings)
         self.output = nn.Linear(self.decoder.width, vocab_size)
         nn.init.normal_(self.embedding.weight, std=settings.embedding**-0.5)

@@ -55,9 +55,12 @@ class Network(nn.Module, ABC):
     state_width: int
     vector_width: int
 
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NetworkSettings, embedding: nn.Embedding | None = None) -> None:
+        """A checkpoint holds the weights in the order in which they are added here, so that order must stay."""
         super().__init__()
         self.settings = settings
+        if embedding:
+            self.embedding = embedding
         self.encoder = Encoder(settings)
         width = self.encoder.width
         self.turn_encoder = TurnEncoder(width, settings) if settings.history else None

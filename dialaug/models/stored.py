@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, Place, fetched, read_versioned, write_json
-from dialaug.errors import InputError
+from dialaug.errors import InputError, blame
 from dialaug.models import base
 from dialaug.models.generator import Generator
 from dialaug.models.pretrained import PretrainedNetwork
@@ -63,7 +63,7 @@ class StoredGenerator:
             for name, parameter in _own(generator).items():
                 parameter.data = weights[name].view_as(parameter)
         except (KeyError, OSError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
-            raise InputError(f"{place} is not a whole dialaug generator: {error}") from None
+            raise blame(error, f"{place} is not a whole dialaug generator: {error}") from None
         return cls(generator.eval(), vocabulary, settings)
 
 

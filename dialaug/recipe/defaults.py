@@ -17,7 +17,7 @@ def resolve(request: Flat, facts: Facts) -> Recipe:
     if offer := base_model_offer(request, facts):
         recipe, seconds = offer
         # Only going on with conversations has been measured to pay.
-        if recipe.generate.turns > 1 and seconds <= _HOUR:
+        if facts.conversational and "scheme" not in request and seconds <= _HOUR:
             return recipe
     return _filled(request, facts)
 

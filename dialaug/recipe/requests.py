@@ -44,6 +44,12 @@ def overridden(config: Flat, flags: Flat) -> Flat:
                 f"the --config file is for {name} {config[name]} and sets {min(keys & config.keys())} to suit. "
                 f"Remove its {name} and such settings to use {flags[name]}."
             )
+    was, resolved = config.get("base_model"), "network.latent_kind" in config  # which only a run's own file has
+    if resolved and bool(flags.get("base_model", was)) != bool(was):
+        raise InputError(
+            f"the --config file spells out the settings for --base-model {was or 'none'}, which do not suit "
+            f"{flags['base_model'] or 'none'}. Keep in it only the settings that you chose."
+        )
     return config | flags
 
 

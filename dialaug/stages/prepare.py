@@ -5,6 +5,7 @@ The text is only ever streamed. What is held is a few numbers for each pair. Sha
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -23,7 +24,7 @@ from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
 from dialaug.settings import TextSettings
 from dialaug.stages.work import Work
-from dialaug.text.pairs import IN_CONTEXT, sides
+from dialaug.text.pairs import IN_CONTEXT, PAIR, sides
 from dialaug.text.tokens import TokenPairs, open_tokens, write_tokens
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.text.words import Words, mix, pair_keys
@@ -88,14 +89,14 @@ class SplitCorpus:
         return Vocabulary.learn(self.training_sample(VOCABULARY_PAIRS), settings)
 
     def rare_text(self, public: list[str]) -> RareText:
-        def texts() -> Iterator[tuple[Words, np.ndarray]]:
+        def texts(side: str) -> Iterator[tuple[Words, np.ndarray]]:
             for table in self.tables(self.splits == TRAIN):
                 rows = table["source_id"].to_numpy()
                 first = self.conversations.searchsorted(self.conversations[rows])
                 stretches = rows - (rows - first) % _LONGEST_CONVERSATION
-                yield Words.of([text for side in sides(table) for text in side]), np.tile(stretches, 2)
+                yield Words.of(table[side].to_pylist()), stretches
 
-        return RareText.of(texts, self.count(TRAIN), public)
+        return RareText.of([partial(texts, side) for side in PAIR], self.count(TRAIN), public)
 
     def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, recipe: Recipe, folder: Place) -> TokenPairs:
         write_tokens(folder, self.tables(chosen), vocabulary, recipe.text.max_tokens, recipe.network.history)

@@ -11,7 +11,7 @@ import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from dialaug.corpus.storage import Place, write_text
-from dialaug.errors import InputError
+from dialaug.errors import blame
 from dialaug.settings import TextSettings
 
 PAD, START, END = range(3)
@@ -67,7 +67,7 @@ class Vocabulary:
         try:
             return cls(Tokenizer.from_buffer(path.read_bytes()))
         except Exception as error:  # `tokenizers` raises nothing narrower
-            raise InputError(f"{path} cannot be read: {error}") from None
+            raise blame(error, f"{path} cannot be read: {error}") from None
 
     def save(self, path: Place) -> None:
         write_text(path, self._tokenizer.to_str())

@@ -82,7 +82,9 @@ def _sweep(plan: Plan, record: dict[str, Any], space: Space, cluster: Cluster, o
                 write_table(trials.corpus(split), pa.concat_tables(table.select(IN_CONTEXT) for table in tables))
         rows = _run(trials, space, defaults, record["id"], cluster, observer)
         found = {"format_version": FORMAT_VERSION, "space": space.described(), **rows}
-        write_text(folder / "best.yaml", yaml.safe_dump(shared | found["best"]["settings"], allow_unicode=True))
+        write_text(
+            folder / "best.yaml", yaml.safe_dump(shared | trials.needed(found["best"]["settings"]), allow_unicode=True)
+        )
         write_sweep_report(folder, found)
         write_json(folder / _RESULT, found)
         for used in ("draws", "claims") if not found["failed"] else ():

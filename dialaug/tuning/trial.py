@@ -45,7 +45,11 @@ class Trials:
         return self.folder / "corpus" / f"{split}.parquet"
 
     def recipe(self, settings: Flat) -> Recipe:
-        return resolve(self.request | settings, self.facts)
+        return resolve(self.request | self.needed(settings), self.facts)
+
+    def needed(self, settings: Flat) -> Flat:
+        """The defaults' own trial names nothing, since naming a default scheme would change other defaults."""
+        return {} if settings.items() <= resolve(self.request, self.facts).flat().items() else settings
 
     def results(self, settings: Flat) -> list[dict[str, Any]]:
         """Of the rungs that a trial has finished."""
@@ -71,7 +75,7 @@ class Trials:
         with _waiting_for(self.folder / "claims" / generator.name):
             self._augment(generator, fixed | {"n": 0, "distil.relevance": 0.0}, None, memory)
         run = RunFolder(folder / "run")
-        summary = self._augment(run.path, self.request | settings | {"n": n}, generator, memory)
+        summary = self._augment(run.path, self.request | self.needed(settings) | {"n": n}, generator, memory)
         if not summary["generated"]:
             raise DialaugError("no candidate passed the filters.")
         history = self.recipe({}).network.history

@@ -44,3 +44,8 @@ def test_a_word_that_the_base_model_knows_passes_alone_but_not_in_its_phrase(tmp
 
 def test_a_small_corpus_is_not_all_rare(tmp_path):
     assert found(rare_text(tmp_path, [("Who?", SECRETS[0])] * 2, pairs=200), "Zorvath") == [False]
+
+
+def test_a_turn_that_is_both_a_response_and_a_query_counts_once(tmp_path):
+    apart = [("Who?", SECRETS[0]), ("Hi", "Hello"), (SECRETS[0], "Why?"), ("Hi", "Hello")]
+    assert found(rare_text(tmp_path, apart * 5), "Zorvath") == [True]

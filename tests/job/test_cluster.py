@@ -20,6 +20,17 @@ ROOT = Path(__file__).parents[2]
 RAY = str(Path(sys.executable).with_name("ray"))
 SETTINGS = {"train.epochs": 6, "train.batch": 32, "train.parts": 2, "generate.shard_pairs": 6, "distil.relevance": 0}
 FLAGS = ["-n", "3", "--size", "tiny", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
+# What `ray start --address` does, which that command refuses on a cluster that is held to loopback.
+GPU_NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+settings = {"num_cpus": 0, "num_gpus": 1, "object_store_memory": 10**8, "dashboard_agent_listen_port": 0}
+node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **settings), head=False, spawn_reaper=False)
+print("Ray runtime started", flush=True)
+signal.pause()
+"""
 
 
 def free_port():
@@ -59,9 +70,7 @@ def nodes(tmp_path_factory):
     }
     started = []
 
-    def start(*flags, before=()):
-        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [*before, RAY, "start", "--block", "--object-store-memory=100000000", *ports, *flags]
+    def start(*command):
         with (home / f"{len(started)}.log").open("w") as log:
             started.append(psutil.Popen(command, env=environment, stdout=log, stderr=log))
         wait_until(lambda: "Ray runtime started" in Path(log.name).read_text() or started[-1].poll() is not None)
@@ -78,9 +87,12 @@ def nodes(tmp_path_factory):
     mount = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {unshared} && exec "$@"', "sh"]
     hidden = bool(shutil.which("unshare")) and not subprocess.run([*mount, "true"], capture_output=True).returncode
     try:
-        start("--head", f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=1", "--num-gpus=0")
+        ports = f"--port={port}", f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={free_port()}"
+        start(
+            RAY, "start", "--head", "--block", "--object-store-memory=100000000", "--num-cpus=1", "--num-gpus=0", *ports
+        )
         for before in ((), mount if hidden else ()):
-            start(f"--address=127.0.0.1:{port}", "--num-cpus=0", "--num-gpus=1", before=before)
+            start(*before, sys.executable, "-c", GPU_NODE, f"127.0.0.1:{port}")
         corpus = write_jsonl(home / "pairs.jsonl", toy_pairs(200))
         yield SimpleNamespace(gpus=started[1:], submit=submit, corpus=corpus, unshared=hidden and unshared)
     finally:

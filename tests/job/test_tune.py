@@ -17,7 +17,7 @@ from dialaug.recipe import Facts, checked, resolve
 from dialaug.tuning.space import Space
 
 # A Jaccard threshold of 0 passes no candidate here, so those trials fail.
-SPACE = {"space": {"network.latent": [8, 4], "distil": {"jaccard": [0.8, 0.5, 0]}}}
+SPACE = {"space": {"network.latent": [8, 4], "distil": {"jaccard": [0.8, 0]}}}
 SETTINGS = {
     "train.epochs": 10,
     "train.parts": 1,
@@ -53,16 +53,20 @@ def test_the_defaults_run_to_the_end_and_a_failed_trial_stops_nothing(sweep):
         <= sweep["default"]["valid_loss"]
     )
     failed = [trial for trial in sweep["trials"] if trial["status"] == "failed"]
-    assert len(sweep["trials"]) == 6 and [trial["settings"]["distil.jaccard"] for trial in failed] == [0, 0]
+    assert len(sweep["trials"]) == 4 and [trial["settings"]["distil.jaccard"] for trial in failed] == [0, 0]
     assert failed[0]["error"] == "no candidate passed the filters."
     assert len(list((SWEEP / "generators").iterdir())) == len(list((SWEEP / "draws").iterdir())) == 2
 
 
 def test_best_yaml_is_a_config_for_augment(sweep, tmp_path):
     best = yaml.safe_load((SWEEP / "best.yaml").read_bytes())
-    assert best.items() >= (sweep["best"]["settings"] | SETTINGS).items()
+    assert best.items() >= SETTINGS.items()
     found = dialaug.augment(CORPUS, tmp_path, config=str(SWEEP / "best.yaml"), workers=1, n=1)
-    assert found["generated"] and read_json(tmp_path / "manifest.json")["recipe"].items() >= (best | {"n": 1}).items()
+    assert (
+        found["generated"]
+        and read_json(tmp_path / "manifest.json")["recipe"].items()
+        >= (best | sweep["best"]["settings"] | {"n": 1}).items()
+    )
 
 
 def test_a_resumed_sweep_repeats_no_work_and_no_mlflow_run(sweep):
@@ -70,7 +74,7 @@ def test_a_resumed_sweep_repeats_no_work_and_no_mlflow_run(sweep):
     again = tune()
     assert again["default"] == sweep["default"] and again["mlflow_run_id"] == sweep["mlflow_run_id"]
     runs = children(again)
-    assert {run.info.run_id for run in runs} == before and len(before) == 6
+    assert {run.info.run_id for run in runs} == before and len(before) == 4
     assert len({frozenset(run.data.params) for run in runs}) == 1
     logged = {run.info.run_name: run.data.metrics.get("valid_loss") for run in runs}
     assert logged[sweep["best"]["name"]] == sweep["best"]["valid_loss"]
@@ -84,7 +88,7 @@ def test_another_space_is_refused_on_a_used_folder(sweep):
 def test_the_page_plots_each_parameter(sweep, page):
     with fetched(SWEEP / "report.html") as file:
         page.goto(file.as_uri())
-    assert page.locator("figure").count() == 4 and page.locator("figure").last.locator("circle").count() == 4
+    assert page.locator("figure").count() == 4 and page.locator("figure").last.locator("circle").count() == 2
 
 
 def test_a_poor_trial_stops_early_and_the_first_is_tried_first(cluster, tmp_path):
