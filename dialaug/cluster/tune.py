@@ -2,15 +2,16 @@
 
 import contextlib
 import io
+import math
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from dialaug.cluster.session import Cluster, plain, quiet
+from dialaug.cluster.session import Cluster, quiet
 from dialaug.corpus.storage import scratch
+from dialaug.errors import DialaugError
 
 _ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -45,8 +46,12 @@ def search(
     from ray.tune.search.basic_variant import BasicVariantGenerator
 
     def trial(config: dict[str, Any]) -> None:
-        for loss in losses(config):
-            tune.report({"loss": loss})
+        try:
+            for loss in losses(config):
+                tune.report({"loss": loss})
+        except Exception as error:  # it would fail again, so Tune is to retry only a trial whose worker died
+            cause = str(error) if isinstance(error, DialaugError) else f"{type(error).__name__}: {error}"
+            tune.report({"loss": math.nan, "error": cause})
 
     def drawn(domain: list[Any] | Span) -> Any:
         if not isinstance(domain, Span):
@@ -63,11 +68,10 @@ def search(
             return {}  # Tune pickles its callbacks, for a restore that is never asked of it
 
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            self._on_end(trial.config, None)
+            self._on_end(trial.config, trial.last_result.get("error"))
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            last_line = plain(trial.get_error()).strip().splitlines()[-1]
-            self._on_end(trial.config, re.sub(r"^dialaug\.[\w.]+: ", "", last_line))
+            self._on_end(trial.config, "it lost its worker twice. If memory ran out, resume with fewer --workers.")
 
     searcher = BasicVariantGenerator([first], max_concurrent=cluster.workers, random_state=seed % 2**32)
     settings = tune.TuneConfig(

@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 import threading
 import time
 import uuid
@@ -66,7 +67,14 @@ def _leased(lock: S3Path) -> Iterator[None]:
     except FileExistsError:
         _take_over(lock, owner)
     stop, lost = threading.Event(), threading.Event()
-    interruptible = threading.current_thread() is threading.main_thread()
+    failure = DialaugError(f"another job took {lock.parent} over while this one could not reach S3.")
+
+    def give_up(*_: object) -> None:
+        raise failure
+
+    # Only the main thread can be interrupted. In another, the loss shows when the work is done.
+    in_main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGUSR2, give_up) if in_main else None
 
     def beat() -> None:
         for count in itertools.count():
@@ -76,7 +84,7 @@ def _leased(lock: S3Path) -> Iterator[None]:
                 held, tag = lock.read_tagged(quick=True)
                 if not held.startswith(owner):
                     lost.set()
-                    return _thread.interrupt_main() if interruptible else None
+                    return _thread.interrupt_main(signal.SIGUSR2) if in_main else None
                 lock.put(b"%s %d" % (owner, count), quick=True, IfMatch=tag)
 
     heart = threading.Thread(target=beat, daemon=True)
@@ -86,11 +94,13 @@ def _leased(lock: S3Path) -> Iterator[None]:
     finally:
         stop.set()
         heart.join()
-        if lost.is_set():
-            raise DialaugError(f"another job took {lock.parent} over while this one could not reach S3.")
+        if in_main:
+            signal.signal(signal.SIGUSR2, handler or signal.SIG_DFL)
         with suppress(OSError):
             if lock.read_tagged(quick=True)[0].startswith(owner):
                 lock.unlink()
+    if lost.is_set():
+        raise failure
 
 
 def _take_over(lock: S3Path, owner: bytes) -> None:

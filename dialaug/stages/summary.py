@@ -59,10 +59,10 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> 
             "so expect broken sentences. Read the generated pairs before you use them."
         )
     if recipe.network.latent_kind == "gaussian" and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
-        found.append(
-            f"KL is near zero ({kl:.3f} nats): the latent has collapsed and adds no variety. "
-            "Raise loss.free_nats or network.word_dropout."
-        )
+        advice = "Raise loss.free_nats or network.word_dropout."
+        if recipe.base_model and recipe.decode.method == "sample":
+            advice = "That is usual with a base model, whose variety comes from sampling."
+        found.append(f"KL is near zero ({kl:.3f} nats): the latent has collapsed and adds no variety. {advice}")
     if (rates := summary["relevance_filter"]) and rates["mismatched_rejected"] - rates["real_rejected"] < _WEAK_MARGIN:
         found.append(
             "The generator can hardly tell real pairs from mismatched ones, so the relevance filter is no guarantee."

@@ -106,7 +106,7 @@ def test_line_breaks_never_shift_parallel_files(tmp_path):
     [
         (None, "csv", "out", "not finished"),
         ("[]", "csv", "out", "no format_version"),
-        ('{"format_version": 2}', "csv", "out", "newer dialaug"),
+        ('{"format_version": 99}', "csv", "out", "newer dialaug"),
         ('{"format_version": 1}', "xml", "out", "Choose from: jsonl"),
         ('{"format_version": 1}', "csv", "run/out", "inside the run folder"),
         ('{"format_version": 1}', "csv", ".", "is a folder"),

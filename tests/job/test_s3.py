@@ -122,6 +122,7 @@ def test_a_job_that_loses_its_claim_stops(s3, quick_beats):
         (BUCKET / "lost/.lock").put(b"another")
         for _ in range(600):
             time.sleep(0.1)
+        pytest.fail("the job went on")
     assert (BUCKET / "lost/.lock").read_bytes() == b"another"
 
 

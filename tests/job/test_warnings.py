@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from dialaug.recipe import Recipe
 from dialaug.stages.summary import warnings
 
 HEALTHY = {
@@ -16,7 +17,7 @@ HEALTHY = {
 
 
 def test_a_healthy_run_has_no_warning():
-    assert warnings(HEALTHY, Counter(repeat=5)) == []
+    assert warnings(HEALTHY, Counter(repeat=5), Recipe()) == []
 
 
 @pytest.mark.parametrize(
@@ -30,5 +31,5 @@ def test_a_healthy_run_has_no_warning():
     ],
 )
 def test_each_trouble_has_its_warning(change, words):
-    (warning,) = warnings(HEALTHY | change, Counter(looping=2, repeat=9))
+    (warning,) = warnings(HEALTHY | change, Counter(looping=2, repeat=9), Recipe())
     assert words in warning
