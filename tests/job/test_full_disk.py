@@ -15,14 +15,16 @@ corpus, volume, roomy = sys.argv[1:]
 options = {"size": "tiny", "n": 2, "workers": 1, "settings": {"train.epochs": 8, "generate.shard_pairs": 30}}
 failures = []
 for size in (20, 300, 1000, 20000):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"{'remount,' * bool(failures)}size={size}k", "tmpfs", volume], check=True)
+    how = f"{'remount,' * bool(failures)}size={size}k"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", how, "tmpfs", volume], check=True)
     try:
         dialaug.augment(corpus, f"{volume}/run", **options)
         break
     except dialaug.DialaugError as error:
         failures.append(str(error))
 dialaug.augment(corpus, roomy, **options)
-rows = [[file.read_bytes() for file in sorted(pathlib.Path(run).glob("augmented/*"))] for run in (f"{volume}/run", roomy)]
+runs = pathlib.Path(volume, "run"), pathlib.Path(roomy)
+rows = [[file.read_bytes() for file in sorted(run.glob("augmented/*"))] for run in runs]
 print(json.dumps({"failures": failures, "same": bool(rows[0]) and rows[0] == rows[1]}))
 """
 
