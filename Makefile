@@ -13,7 +13,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/python examples/chitchat.py runs/chitchat.jsonl
-	$(BIN)/dialaug augment runs/chitchat.jsonl -o runs/demo -n 2 --base-model none --set train.epochs=12
+	$(BIN)/dialaug augment runs/chitchat.jsonl -o runs/demo -n 2 --set train.epochs=12
 
 test: install
 	$(BIN)/pytest

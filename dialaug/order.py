@@ -89,9 +89,7 @@ def _check_same_settings(run: RunFolder, manifest: dict[str, Any], request: Flat
     if manifest["generator_digest"] != digest:
         raise _used(run, "with another generator")
     facts = Facts(**manifest["facts"])
-    # These defaults are chosen once, and a run begun in format 1 had neither.
-    made = Recipe.of(manifest["recipe"])
-    chose = {"base_model": made.base_model, "distil.rare": made.distil.rare}
+    chose = {"distil.rare": Recipe.of(manifest["recipe"]).distil.rare}  # a run begun in format 1 goes on without it
     before, now = (resolve(chose | asked, facts).flat() for asked in (manifest["request"], request))
     # How the input was read matters only through the pairs, which are compared themselves.
     changed = [key for key in now if before[key] != now[key] and not key.startswith("input.")]

@@ -17,7 +17,7 @@ from dialaug.order import Order
 from dialaug.progress import Observer
 from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.recipe.cost import rough_seconds
-from dialaug.recipe.defaults import DEFAULT_BASE, DEFAULT_BASE_PARAMETERS, base_model_offer
+from dialaug.recipe.defaults import SUGGESTED_BASE, offered_seconds
 from dialaug.stages.estimate import estimate
 from dialaug.stages.prepare import SplitCorpus
 from dialaug.stages.start import check_fit, informed_generator, random_generator
@@ -95,8 +95,8 @@ class Plan:
         # A GPU's speed has not been measured, and a resumed or reused base model's size is not at hand.
         timed = not (facts.gpus or order.manifest or (order.generator and recipe.base_model))
         here = replace(facts, cpus=min(facts.cpus, cluster.workers) if order.workers else facts.cpus)
-        parameters = self._base.parameters if timed and self._base else DEFAULT_BASE_PARAMETERS
-        offer = None if recipe.base_model else base_model_offer(order.request, facts)
+        parameters = self._base.parameters if timed and self._base else 0
+        offer = None if recipe.base_model else offered_seconds(order.request, facts)
         return {
             "recipe": asdict(recipe),
             "real": facts.pairs,
@@ -108,7 +108,7 @@ class Plan:
             "device": "GPU" if cluster.gpus else "CPU",
             "reuses_generator": order.generator is not None,
             "rough_seconds": round(rough_seconds(recipe, here, parameters, bool(order.generator))) if timed else None,
-            "option": offer and {"base_model": DEFAULT_BASE, "rough_seconds": round(offer[1])},
+            "option": offer and {"base_model": SUGGESTED_BASE, "rough_seconds": round(offer)},
         }
 
     def dry_run(self, cluster: Cluster) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """How long a recipe will take, from a count of its arithmetic alone.
 
-It is rough, but the same every time, so a default may depend on it. `--dry-run` measures instead.
+It is rough, but takes no time. `--dry-run` measures instead.
 """
 
 from dialaug.recipe.keys import Facts, Recipe
