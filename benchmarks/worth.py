@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from dialaug.cluster.data import map_shards
+from dialaug.cluster.data import run_tasks
 from dialaug.cluster.session import connected
 from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
@@ -72,7 +72,7 @@ def main(corpus: str, folder: Path, runs: list[RunFolder], times: list[int], dro
     with connected(workers) as cluster:
         made = [larger_bench(runs[0], corpus, real * k, folder / f"{k}", cluster.facts()) for k in times]
         tasks = [partial(tune_and_score, bench, dropouts) for bench, _ in made]
-        list(map_shards(lambda number: tasks[number](), list(range(len(tasks))), cluster, folder / "tries"))
+        list(run_tasks(tasks, cluster, folder / "tries"))
     arms = read_json(runs[0].verdict)["arms"]
     larger = {size: Results(bench, 1).row(RAW) for bench, size in made}
     curve = {size / real: row["loss_per_character"] for size, row in ({real: arms[RAW]} | larger).items()}

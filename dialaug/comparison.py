@@ -3,11 +3,10 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dialaug.cluster.data import map_shards
+from dialaug.cluster.data import run_tasks
 from dialaug.cluster.session import Cluster, connected
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
@@ -18,7 +17,7 @@ from dialaug.evaluation.bench import Bench
 from dialaug.evaluation.description import describe
 from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import Results
-from dialaug.evaluation.schedule import Task, tuned, waves
+from dialaug.evaluation.schedule import tuned, waves
 from dialaug.evaluation.verdict import ADVICE, FEWEST_TEST_PAIRS, Verdict, decide, differences
 from dialaug.models.stored import HISTORY, TRAINED_ON
 from dialaug.progress import Observer
@@ -102,13 +101,9 @@ def run_students(
     observer.begin("students", sum(map(len, planned)))
     done = 0
     for tasks in planned:
-        for _ in map_shards(partial(_call, tasks), list(range(len(tasks))), cluster, bench.work / "tries"):
+        for _ in run_tasks(tasks, cluster, bench.work / "tries"):
             done += 1
             observer.advance(done)
-
-
-def _call(tasks: list[Task], number: int) -> None:
-    tasks[number]()
 
 
 def _log(record: dict[str, Any], run: RunFolder, run_id: str, parent: str | None, observer: Observer) -> None:

@@ -2,12 +2,11 @@
 
 from itertools import compress
 
-import numpy as np
 import torch
 
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
-from dialaug.augmentation.filters import faults
+from dialaug.augmentation.filters import faultless
 from dialaug.augmentation.rare import RareText
 from dialaug.corpus.storage import Place, read_array
 from dialaug.errors import InputError, require_count
@@ -43,7 +42,7 @@ class Conversation:
             count, seed = _DRAWS * replies, hardware.derive_seed(self._seed, len(self.turns), bold)
             written = self._author.write(FORWARD, [text] * count, [], seed, bold, [self.turns] * count)
             words = Words.of(written.texts)
-            sound = ~np.any([which for _, which in faults(written, words, self._filters, self._rare)], 0)
+            sound = faultless(written, words, self._filters, self._rare)
             for key, reply in compress(zip(words.keys.tolist(), written.texts, strict=True), sound):
                 found.setdefault(key, reply)
             if len(found) >= replies:

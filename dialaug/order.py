@@ -52,12 +52,12 @@ def place_order(
     return Order(run, request, intake, workers, folder, digest, manifest)
 
 
-def lasting_place(given: PathLike, flag: str = "-o") -> Place:
+def lasting_place(given: PathLike) -> Place:
     """Where a job is to write. It must be reachable, and both it and the MLflow store must outlast the job."""
-    output = reachable(given, flag)
+    output = reachable(given, "-o")
     if isinstance(output, Path) and _is_temporary(output):
         raise InputError(
-            f"{output} would be deleted with the Ray job's working directory. Give {flag} an absolute path or s3://."
+            f"{output} would be deleted with the Ray job's working directory. Give -o an absolute path or s3://."
         )
     if (store := tracking.local_store()) and _is_temporary(store):
         raise InputError(

@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import asdict, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Plan:
         """The generator to train, unless it is random or there is none to train."""
         if self.order.generator:
             return None
-        texts = [text for batch in self.corpus.training_sample(_STARTING_PAIRS) for text in batch]
+        texts = chain.from_iterable(self.corpus.training_sample(_STARTING_PAIRS))
         return informed_generator(self.vocabulary, self.recipe, self._base, texts)
 
     @property

@@ -59,6 +59,11 @@ def faults(
     yield "garbled", matching(_GARBLED)
 
 
+def faultless(written: Written, words: Words, settings: DistilSettings, rare: Sequence[RareText] = ()) -> np.ndarray:
+    """Which texts have none of the `faults`."""
+    return ~np.any([which for _, which in faults(written, words, settings, rare)], 0)
+
+
 def looping(words: Words) -> np.ndarray:
     """Two or more word pairs, and a quarter of all, repeat an earlier one; or three words recur three times."""
     texts = len(words.keys)

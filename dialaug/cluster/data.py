@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ray.exceptions import RayError
@@ -56,6 +56,15 @@ def map_shards(
         except RayError as error:
             raise DialaugError(f"a worker failed: {plain(error)}") from error
     remove(marks)
+
+
+def run_tasks(tasks: Sequence[Callable[[], object]], cluster: Cluster, tries: Place) -> Iterator[object]:
+    """Call each task in some worker, and yield as each finishes. What they return is dropped."""
+
+    def call(number: int) -> None:
+        tasks[number]()
+
+    return map_shards(call, list(range(len(tasks))), cluster, tries)
 
 
 def _count_try(marks: Place) -> None:

@@ -1,6 +1,6 @@
 """The generator as it is before training: random, or given a start by a base model or by word vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +24,16 @@ def random_generator(vocabulary: Vocabulary, recipe: Recipe) -> Generator:
 
 
 def informed_generator(
-    vocabulary: Vocabulary, recipe: Recipe, base: BaseModel | None, texts: Sequence[str]
+    vocabulary: Vocabulary, recipe: Recipe, base: BaseModel | None, texts: Iterable[str]
 ) -> Generator | None:
-    """None if the recipe starts from random weights. `texts` are a sample of the training utterances."""
+    """None if the recipe starts from random weights. `texts`, of training, are read only if needed."""
     if base:
         torch.manual_seed(recipe.seed)
-        return Generator([base.network(texts, recipe.text, recipe.network)])
+        return Generator([base.network(list(texts), recipe.text, recipe.network)])
     if not (source := recipe.network.word_vectors):
         return None
     if source == LEARNED:
-        vectors = learn_vectors(vocabulary.encode(texts, recipe.text.max_tokens), recipe.network.embedding)
+        vectors = learn_vectors(vocabulary.encode(list(texts), recipe.text.max_tokens), recipe.network.embedding)
     else:
         pieces = [piece.strip() for piece in vocabulary.pieces()]
         by_word = read_vectors(Path(source).expanduser(), set(pieces))

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
-from dialaug.augmentation.filters import faults
-from dialaug.cluster.data import map_shards
+from dialaug.augmentation.filters import faultless
+from dialaug.cluster.data import run_tasks
 from dialaug.cluster.session import Cluster
 from dialaug.comparison import RANDOM_REPLIES
 from dialaug.corpus.run_folder import RunFolder
@@ -45,7 +45,7 @@ def run(folder: Place, seeds: int, augment: Callable[..., object], cluster: Clus
     tasks = [
         partial(_answer, runs[key], test, cluster.gpus > 0, file) for key, file in files.items() if not file.exists()
     ]
-    list(map_shards(lambda number: tasks[number](), list(range(len(tasks))), cluster, folder / "tries"))
+    list(run_tasks(tasks, cluster, folder / "tries"))
 
     scorer, references = TextScorer(set_up.utterances(every[0])), sides(test)[1]
 
@@ -73,7 +73,7 @@ def _answer(run: RunFolder, test: pa.Table, gpu: bool, file: Place) -> None:
     rows = np.flatnonzero(thinned(np.ones(len(test), bool), _CONTEXTS)).repeat(_DRAWS).tolist()
     written = author.write(FORWARD, [queries[row] for row in rows], [], 1, earlier=[earlier[row] for row in rows])
     words = Words.of(written.texts)
-    sound = ~np.any([which for _, which in faults(written, words, recipe.distil)], 0)
+    sound = faultless(written, words, recipe.distil)
     each = zip(words.keys.reshape(-1, _DRAWS), sound.reshape(-1, _DRAWS), strict=True)
     different = np.array([len(set(keys[passed].tolist())) for keys, passed in each])
     answers = {
