@@ -1,6 +1,6 @@
 """Train and score students: the paper's benchmark model, one for each arm and seed.
 
-An arm is what a student reads before the real pairs; `raw` reads nothing first. Every method
+An arm is what a student reads before it ends on the real pairs; `raw` reads nothing first. Every method
 skips what is already on disk, so any order of calls, and any interruption, gives the same result.
 """
 
@@ -42,7 +42,11 @@ _STUDENT = {
     "decode.beam": 1,  # a wider beam finds "Yes." for every query
     "decode.batch": 1_024,
 }
+SCHEDULE = 2
+"""Goes up when students are trained differently, so that their scores are never mixed with older ones."""
 _FIRST_PASSES, _FIRST_STEPS = 3, 300
+_ROWS_A_REAL_ROW = 5  # without real rows among them, a student is slow to learn that the query matters
+_DECAY_BY_PAIRS = 30_000  # the weights then forget in about one pass
 _GENTLER = 0.4  # of the learning rate, so that the real pairs do not wipe out what came before
 _MORE_EPOCHS = 2.5  # than a generator gets: the baseline must stop by itself, not by the budget
 
@@ -69,11 +73,14 @@ class Bench(BenchFolder):
             write_tokens(folder, tables, self._vocabulary(), self.recipe.text.max_tokens, self.recipe.network.history)
 
     def pretrain(self, arm: str, seed: int) -> Place:
-        """Read an arm's own pairs, until the loss on real validation pairs stops falling."""
-        pairs = open_tokens(self.work / "tokens" / arm)
+        """Read an arm's own pairs, with the real ones mixed in, until the validation loss stops falling."""
+        own, real = (self.work / "tokens" / name for name in (arm, _REAL))
+        repeats = max(1, round(len(open_tokens(own)) / len(open_tokens(real)) / _ROWS_A_REAL_ROW))
+        pairs = open_tokens(own, *[real] * repeats)
         sized = student_recipe(self.recipe.size, Facts(len(pairs)))
         passes = max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / math.ceil(len(pairs) / self.recipe.train.batch)))
-        settings = replace(self.recipe.train, epochs=passes, weight_decay=sized.train.weight_decay)
+        decay = min(self.recipe.train.weight_decay, _DECAY_BY_PAIRS / len(pairs))
+        settings = replace(self.recipe.train, epochs=passes, weight_decay=decay)
         return self._fit(self.work / "students" / f"{arm}-{seed}", pairs, settings, sized.network.dropout, None)
 
     def trial(self, arm: str, seed: int, dropout: float) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import Place, read_array, read_json, remove, write_json
 from dialaug.errors import InputError
-from dialaug.evaluation.bench import Bench, student_recipe
+from dialaug.evaluation.bench import SCHEDULE, Bench, student_recipe
 from dialaug.evaluation.held_out import unseen
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.models.stored import TRAINED_ON
@@ -74,8 +74,9 @@ def open_bench(
     many earlier turns as the first run's generator.
     """
     run, record, rows = runs[0], folder / "bench.json", rows or digest(runs)
-    if record.exists() and read_json(record)["digest"] != rows:
-        remove(folder)  # scores of other rows
+    basis = {"digest": rows, "schedule": SCHEDULE}
+    if record.exists() and not basis.items() <= read_json(record).items():
+        remove(folder)  # scores of other rows, or of students trained another way
     valid, test, counts = unseen_pairs(runs)
     made = Recipe.of(read_json(run.manifest)["recipe"])
     facts = replace(machine, pairs=sum(map(len, pairs(run, "real"))), gpus=min(1, machine.gpus))
@@ -84,7 +85,7 @@ def open_bench(
     if not record.exists():
         facts = replace(facts, long_turn=int(np.quantile(vocabulary.lengths(sample), 0.95)))
         recipe = student_recipe(made.size, facts, made.network.history if history is None else history)
-        write_json(record, {"digest": rows, "student": recipe.flat()})
+        write_json(record, basis | {"student": recipe.flat()})
     bench = Bench(folder, Recipe.of(read_json(record)["student"]), machine.gpus > 0)
     if len(valid) and len(test):
         bench.set_up(vocabulary, pairs(run, "real"), valid, test)

@@ -13,7 +13,10 @@ Differences = dict[str, dict[str, Estimate]]
 """By baseline and then by measure: the augmented arm's score minus the baseline's."""
 
 ADVICE = {
-    "helps": "Train on the generated rows first and then on the real rows, stopping each by validation loss.",
+    "helps": (
+        "Train on the generated rows with the real rows mixed in, about one to five, and then on the real rows alone, "
+        "stopping each by validation loss."
+    ),
     "no_gain": "Train on the real pairs alone: nothing here shows that the generated rows are worth using.",
     "hurts": "Do not train on the generated rows; use the real pairs alone.",
 }

@@ -3,7 +3,7 @@
 Shapes: P pairs, U utterances.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -25,14 +25,14 @@ _STRETCH = 16  # pairs; a longer conversation is cut up, which truncates back-pr
 class TokenPairs:
     """Each pair by itself."""
 
-    def __init__(self, folder: Path) -> None:
-        self._tokens = np.memmap(folder / _TOKENS, np.int32, "r")
-        self._lengths = np.fromfile(folder / _LENGTHS, np.int32)  # [U]
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._tokens = _numbers(folders, _TOKENS)
+        self._lengths = _numbers(folders, _LENGTHS)  # [U]
         self._starts = self._lengths.cumsum(dtype=np.int64) - self._lengths
-        self._queries = self._find_queries(folder)  # [P], into U; the response is the next
+        self._queries = self._find_queries(folders)  # [P], into U; the response is the next
         self.lengths = self._lengths[self._queries[:, None] + (0, 1)]
 
-    def _find_queries(self, folder: Path) -> np.ndarray:
+    def _find_queries(self, folders: Sequence[Path]) -> np.ndarray:
         return np.arange(0, len(self._lengths), 2)
 
     def __len__(self) -> int:
@@ -74,8 +74,8 @@ class TokenPairs:
 class TokenDialogues(TokenPairs):
     """Pairs with their earlier turns. Those that follow each other share their utterances, and stay together."""
 
-    def _find_queries(self, folder: Path) -> np.ndarray:
-        added, self._history = np.fromfile(folder / _LINKS, np.int32).reshape(-1, 2).T
+    def _find_queries(self, folders: Sequence[Path]) -> np.ndarray:
+        added, self._history = _numbers(folders, _LINKS).reshape(-1, 2).T
         rows = np.arange(len(added))
         opening = np.maximum.accumulate(np.where(added > 1, rows, 0))
         self._stretches = ((rows - opening) % _STRETCH == 0).cumsum() - 1  # [P]
@@ -106,9 +106,16 @@ class TokenDialogues(TokenPairs):
         return rng.permutation(self._stretches[-1] + 1)[self._stretches].argsort(kind="stable")
 
 
-def open_tokens(folder: Place) -> TokenPairs:
-    with fetched(folder) as local:
-        return (TokenDialogues if (local / _LINKS).exists() else TokenPairs)(local)
+def open_tokens(*folders: Place) -> TokenPairs:
+    """The pairs of each folder in turn."""
+    with ExitStack() as stack:
+        local = [stack.enter_context(fetched(folder)) for folder in folders]
+        return (TokenDialogues if (local[0] / _LINKS).exists() else TokenPairs)(local)
+
+
+def _numbers(folders: Sequence[Path], name: str) -> np.ndarray:
+    mapped = [np.asarray(np.memmap(folder / name, np.int32, "r")) for folder in folders]
+    return np.concatenate(mapped) if mapped[1:] else mapped[0]
 
 
 def write_tokens(folder: Place, tables: Iterable[pa.Table], vocabulary: Vocabulary, limit: int, history: int) -> None:

@@ -16,6 +16,7 @@ from dialaug.corpus.storage import Place, read_json, remove, scratch, write_json
 from dialaug.errors import DialaugError
 from dialaug.evaluation import set_up
 from dialaug.evaluation.arms import AUGMENTED
+from dialaug.evaluation.bench import SCHEDULE
 from dialaug.job import run_job
 from dialaug.order import place_order
 from dialaug.plan import Plan
@@ -100,7 +101,7 @@ class Trials:
             return run_job(Plan(order, Observer()), self.worker, Observer(), time.monotonic(), lambda: None, memory)
 
     def _home(self, settings: Flat) -> Place:
-        return self.folder / "trials" / name_of(settings)
+        return self.folder / "trials" / name_of(settings, SCHEDULE)
 
 
 @contextmanager
