@@ -1,14 +1,17 @@
 """The device and precision that a worker computes with, and the seeds that it draws from."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
+from dialaug.errors import DialaugError
 from dialaug.settings import Precision
+
+T = TypeVar("T")
 
 
 class Compute(NamedTuple):
@@ -38,6 +41,21 @@ def claim(gpu: bool, precision: Precision, threads: int) -> Compute:
 def compute_on(gpu: bool, precision: Precision) -> Compute:
     device = torch.device("cuda", torch.cuda.current_device()) if gpu and torch.cuda.is_available() else "cpu"
     return Compute(torch.device(device), torch.bfloat16 if precision == "bf16" else torch.float32)
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From the host. Through pinned memory, the host need not wait for a GPU to finish its earlier work."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def within_memory(work: Callable[[], T], shrink: Callable[[], bool]) -> T:
+    """Whenever a GPU's memory runs out, `shrink` the work and try again, until it answers that it cannot."""
+    while True:
+        with suppress(torch.OutOfMemoryError):  # shrinking comes after, once the failed work's tensors are let go
+            return work()
+        if not shrink():
+            raise DialaugError("the GPU's memory does not hold this model. Use a smaller model, or a GPU to itself.")
+        torch.cuda.empty_cache()
 
 
 @contextmanager

@@ -10,8 +10,9 @@ import torch
 
 from dialaug.augmentation.filters import Written
 from dialaug.decoding.beam import beam_search
+from dialaug.decoding.replay import Replays, cuda_graphs
 from dialaug.decoding.sampling import sample
-from dialaug.hardware import Compute
+from dialaug.hardware import Compute, sent, within_memory
 from dialaug.models.network import BACKWARD, FORWARD, Contexts
 from dialaug.models.stored import StoredGenerator
 from dialaug.settings import DecodeSettings
@@ -53,6 +54,8 @@ class NeuralAuthor:
         self._generator = stored.generator.ready(compute)
         self._vocabulary, self._limit = stored.vocabulary, stored.text.max_tokens
         self._settings, self._device, self._history = settings, compute.device, stored.generator.settings.history
+        self._replays = Replays(cuda_graphs()) if self._device.type == "cuda" else None
+        self._halvings = 0  # of every batch, since the GPU's memory first ran out
 
     @torch.inference_mode()
     def write(
@@ -71,14 +74,15 @@ class NeuralAuthor:
         given = self._encoded(contexts, earlier)
         shown = self._vocabulary.encode(examples, self._limit) if settings.latent == "posterior" else None
         ids = np.empty((len(given), self._limit + 1), np.int64)
-        for rows in _by_length([len(turns[-1]) for turns in given], settings.batch):
+
+        def search(rows: np.ndarray) -> torch.Tensor:
             targets = None if shown is None else self._stack(shown, rows)
             prompt = self._generator.prompt(direction, self._contexts(given, rows), targets, rng)
             if settings.method == "beam":
-                columns = beam_search(prompt, self._limit, settings.beam)
-            else:
-                columns = sample(prompt, self._limit, settings, rng)
-            ids[rows] = self._generator.spelt(columns).cpu().numpy()
+                return self._generator.spelt(beam_search(prompt, self._limit, settings.beam))
+            return self._generator.spelt(sample(prompt, self._limit, settings, rng, self._replays))
+
+        self._fill(ids, search, [len(turns[-1]) for turns in given], settings.batch)
         return Written([text.strip() for text in self._vocabulary.decode(ids)], (ids == END).any(1))
 
     @torch.inference_mode()
@@ -123,16 +127,36 @@ class NeuralAuthor:
     def _scored(self, given: list[Ids], responses: Ids, score: Callable[..., torch.Tensor]) -> np.ndarray:
         scores = np.empty(len(given), np.float32)
         lengths = [max(len(turns[-1]), len(response)) for turns, response in zip(given, responses, strict=True)]
-        for rows in _by_length(lengths, _SCORING_BATCH[self._device.type]):
-            scores[rows] = score(self._contexts(given, rows), self._stack(responses, rows)).cpu().numpy()
+        batch = _SCORING_BATCH[self._device.type]
+        self._fill(
+            scores, lambda rows: score(self._contexts(given, rows), self._stack(responses, rows)), lengths, batch
+        )
         return scores
+
+    def _fill(
+        self, results: np.ndarray, work: Callable[[np.ndarray], torch.Tensor], lengths: list[int], batch: int
+    ) -> None:
+        """Do the `work` on batches of rows of like length."""
+
+        def attempt() -> None:
+            for rows in _by_length(lengths, max(1, batch >> self._halvings)):
+                results[rows] = work(rows).cpu().numpy()
+
+        def shrink() -> bool:
+            self._halvings += 1
+            self._replays = self._replays and Replays(cuda_graphs())
+            return batch >> self._halvings > 0
+
+        within_memory(attempt, shrink)
 
     def _contexts(self, given: list[Ids], rows: np.ndarray) -> Contexts:
         chosen = [given[row] for row in rows.tolist()]
-        return (turns_of(chosen) if self._history else padded([turns[0] for turns in chosen])).to(self._device)
+        if self._history:
+            return turns_of(chosen).to(self._device)
+        return sent(padded([turns[0] for turns in chosen]), self._device)
 
     def _stack(self, utterances: Ids, rows: np.ndarray) -> torch.Tensor:
-        return padded([utterances[row] for row in rows.tolist()]).to(self._device)
+        return sent(padded([utterances[row] for row in rows.tolist()]), self._device)
 
 
 def _by_length(lengths: list[int], batch: int) -> list[np.ndarray]:

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from dialaug.decoding.blocks import heaviest
+from dialaug.decoding.replay import STRETCH
+from dialaug.decoding.sampling import is_over
 from dialaug.models.network import Prompt, Rows
 from dialaug.text.vocabulary import END, PAD, START
 
@@ -23,22 +26,21 @@ def beam_search(prompt: Prompt, max_tokens: int, width: int) -> Tensor:
     rows = torch.arange(len(written), device=device)
     state, fixed = (_select(parts, rows.repeat_interleave(width)) for parts in (state, fixed))
     paths = torch.full((len(rows), width, 1), START, device=device)  # [B, K, T]
-    scores = torch.full((len(rows), width), -torch.inf, device=device)
-    scores[:, 0] = 0
+    first_only = torch.where(torch.arange(width, device=device) == 0, 0.0, -torch.inf)
+    scores = first_only.repeat(len(rows), 1)
     for place in range(max_tokens + 1):
         last = paths[:, :, -1].flatten()
         logits, state = step(last, state, fixed)
-        logits[:, :END] = -torch.inf  # PAD and START
-        gains, tokens = logits.log_softmax(1, dtype=torch.float32).topk(width)  # [B x K, K]
-        finished = (last == END) | (last == PAD)
-        gains[finished], tokens[finished] = -torch.inf, PAD
-        gains[finished, 0] = 0
+        logits[:, :END].fill_(-torch.inf)  # PAD and START
+        chances, tokens = heaviest(torch.softmax(logits, 1, out=logits), width)  # [B x K, K]
+        finished = is_over(last)[:, None]
+        gains, tokens = torch.where(finished, first_only, chances.float().log()), tokens.masked_fill_(finished, PAD)
         scores, best = (scores.view(-1, 1) + gains).view(len(rows), -1).topk(width)
         parents = best // width + width * torch.arange(len(rows), device=device)[:, None]  # into B x K
         tokens = tokens.view(len(rows), -1).gather(1, best)
         paths = torch.cat([paths.flatten(0, 1)[parents], tokens[:, :, None]], 2)
         done = (tokens[:, 0] <= END) | (place == max_tokens)
-        if done.any():
+        if (place == max_tokens or (place + 1) % STRETCH[device.type] == 0) and done.any():
             written[rows[done], : place + 1] = paths[done, 0, 1:]
             rows, paths, scores, parents = rows[~done], paths[~done], scores[~done], parents[~done]
             if not len(rows):

@@ -84,7 +84,8 @@ class RecurrentNetwork(Network):
         return self.embedding(ids)
 
     def embed(self, ids: Tensor) -> Tensor:
-        vectors = self.embedding(ids)
+        # On a CPU, a gradient as large as the table costs more than the rest of a large model's embedding.
+        vectors = nn.functional.embedding(ids, self.embedding.weight, sparse=ids.is_cpu and not self.settings.tied)
         # Tied vectors must be short to serve as output weights, and are then too faint as inputs.
         return self.dropout(vectors * self.settings.embedding**0.5 if self.settings.tied else vectors)
 

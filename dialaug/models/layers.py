@@ -74,7 +74,7 @@ class _SummedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if saved is None else saved * grads[0] for saved in ctx.saved_tensors), None
+        return *(None if saved is None else saved.mul_(grads[0]) for saved in ctx.saved_tensors), None
 
 
 def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:

@@ -3,12 +3,14 @@
 Shapes: B rows, T tokens, N real tokens in all, E input width, H state width.
 """
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 _ROW_STEP = 16
+_FUSED_ON = ("cuda",)  # there, PyTorch has kernels for the whole cell and the whole time loop
 
 
 class Packing:
@@ -113,9 +115,22 @@ class GRU(nn.Module):
         """Packed inputs [N, E] and first states [B, H] -> packed states [N, H]."""
         if state is None:
             state = inputs.new_zeros(packing.shape[0], self.from_state.in_features)
+        if inputs.device.type in _FUSED_ON:
+            return self._fused(inputs, packing.sizes, state[packing.order])
         weight, bias = self.from_state.weight, self.from_state.bias
         return _Recurrence.apply(self.from_input(inputs), state[packing.order], weight, bias, packing.sizes)
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """[B, E], [B, H] -> [B, H]"""
+        if inputs.device.type in _FUSED_ON:
+            return torch.gru_cell(inputs, state, *self._weights())
         return _cell(self.from_input(inputs), self.from_state(state), state)[0]
+
+    def _fused(self, inputs: Tensor, sizes: list[int], state: Tensor) -> Tensor:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "RNN module weights")  # they are copied into cuDNN's layout, cheaply
+            learns = torch.is_grad_enabled()
+            return torch.gru(inputs, torch.tensor(sizes), state[None], self._weights(), True, 1, 0, learns, False)[0]
+
+    def _weights(self) -> list[Tensor]:
+        return [self.from_input.weight, self.from_state.weight, self.from_input.bias, self.from_state.bias]

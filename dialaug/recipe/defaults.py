@@ -70,6 +70,7 @@ def _auto(facts: Facts) -> Flat:
         "train.epochs": min(100, max(3, round(18 * scarcity**0.5))),
         "train.weight_decay": round(min(0.5, max(0.02, 0.5 * scarcity)), 3),
         "network.dropout": round(min(0.3, max(0.1, 0.3 * scarcity**0.3)), 2),
+        "decode.batch": 16_384 if facts.gpus else 1_024,  # halved for as long as it does not fit
     }
 
 
@@ -99,7 +100,7 @@ def _paper(facts: Facts) -> Flat:
         "train.patience": 2,
         "decode.method": "beam",
         "decode.latent": "posterior",
-        "decode.batch": 128,
+        "decode.batch": 1_024 if facts.gpus else 64,
     }
 
 
@@ -180,10 +181,14 @@ SIZES = {"auto": _auto, "paper": _paper, "tiny": _tiny}
 
 def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
     """Defaults that follow from other settings."""
-    parts = request.get("train.parts") or min(facts.gpus or 2, flat["train.batch"])
+    # Two processes would each update all of a large model's weights, where two threads share that work.
+    large = flat["size"] == "paper" or (flat["base_model"] and flat["size"] == "auto")
+    parts = request.get("train.parts") or min(facts.gpus or (1 if large else 2), flat["train.batch"])
     epoch = math.ceil(facts.pairs / flat["train.batch"])
     scheme = request.get("scheme", "1-n" if flat["network.history"] or flat["generate.turns"] > 1 else "n-n")
     check_steps = epoch if flat["size"] == "paper" else min(500, max(25, epoch))
+    # A batch is at most a shard, and a GPU wants large ones.
+    largest_shard, shards = (16_384, 2 * facts.gpus) if facts.gpus else (4_096, 8)
     defaults = {
         "scheme": scheme,
         "train.parts": parts,
@@ -191,6 +196,6 @@ def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
         "train.check_steps": min(500, max(10, math.ceil(epoch / 3))) if flat["base_model"] else check_steps,
         # A bland real side limits how relevant any new one can be, and only n-n can move on from it.
         "distil.relevance": min(flat["distil.relevance"], 1 if scheme == "n-n" else 0.7),
-        "generate.shard_pairs": min(4_096, max(256, math.ceil(facts.pairs / 8))),
+        "generate.shard_pairs": min(largest_shard, max(256, math.ceil(facts.pairs / shards))),
     }
     return {key: value for key, value in defaults.items() if key not in request}

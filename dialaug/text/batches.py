@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dialaug.hardware import sent
 from dialaug.text.vocabulary import PAD
 
 _WIDTH_STEP = 8  # few distinct widths, because the CPU's bf16 kernels are compiled for each shape
@@ -21,7 +22,7 @@ class Turns(NamedTuple):
     asked: Tensor  # [B], the place of each pair's query in the flattened paths
 
     def to(self, device: torch.device) -> "Turns":
-        return Turns(*(part.to(device) for part in self))
+        return Turns(*(sent(part, device) for part in self))
 
     def rows(self, after: int = 0) -> Tensor:
         """The row of `ids` that is each pair's query, or the turn so many `after` it."""
@@ -34,7 +35,7 @@ class Batch(NamedTuple):
     turns: Turns | None = None  # with the responses, for a model that reads earlier turns
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.queries.to(device), self.responses.to(device), self.turns and self.turns.to(device))
+        return Batch(sent(self.queries, device), sent(self.responses, device), self.turns and self.turns.to(device))
 
 
 def rectangle(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Tensor:

@@ -7,8 +7,8 @@ same arithmetic as an unbroken one.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,15 +17,23 @@ from torch import Tensor
 
 from dialaug.corpus.storage import Place
 from dialaug.errors import DialaugError
-from dialaug.hardware import Compute, derive_seed
+from dialaug.hardware import Compute, derive_seed, within_memory
 from dialaug.models.objective import Objective
 from dialaug.settings import TrainSettings
+from dialaug.text.batches import Batch
 from dialaug.text.tokens import TokenPairs
 from dialaug.training import checkpoint
 from dialaug.training.checkpoint import Standing
 from dialaug.training.weights import Weights, add_up
 
 _TRAINING, _ORDER, _VALIDATION = range(3)
+
+
+class _Piece(NamedTuple):
+    number: int
+    batch: Batch
+    share: float  # of its part
+    notes: dict[str, Any]
 
 
 def total_steps(pairs: int, settings: TrainSettings) -> int:
@@ -50,6 +58,7 @@ class Trainer:
         self._phases = objective.phases()
         self.weights = {name: Weights(phase, settings, compute.dtype) for name, phase in self._phases.items()}
         self._rank, self._workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self._cuts = 1
         self._logged: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64, device=self._device))
 
     def fit(
@@ -62,7 +71,7 @@ class Trainer:
         settings = self._settings
         tensors = {f"{p}.{key}": t for p, weights in self.weights.items() for key, t in weights.state().items()}
         standing = checkpoint.restore(saved, tensors)
-        self._use("master")
+        self._use(averaged=False)
         steps = total_steps(len(train), settings)
         order, checked = None, standing.step
         while standing.step < steps and standing.checks_without_gain < settings.patience:
@@ -83,31 +92,57 @@ class Trainer:
 
     def step(self, pairs: TokenPairs, rows: np.ndarray, step: int) -> None:
         """Update each phase, on the given rows."""
-        settings = self._settings
-        parts = range(self._rank, settings.parts, self._workers)
-        batches = {part: pairs.batch(pairs.part(rows, part, settings.parts)).to(self._device) for part in parts}
-        notes: dict[int, dict[str, Any]] = defaultdict(dict)
-        updates = [(name, phase) for name, phase in self._phases.items() for _ in range(phase.repeats)]
         self._objective.train()
-        for index, (name, phase) in enumerate(updates):
-            weights = self.weights[name]
-            for part, batch in batches.items():
-                self._reseed(_TRAINING, step, index, part)
-                loss, terms = phase.losses(batch, step, notes[part])
-                (loss / settings.parts).backward(inputs=weights.parameters)
-                for term, value in terms.items():
-                    self._logged[term] += value.detach() / phase.repeats
-            weights.update(step, min(1, (step + 1) / (settings.warmup_steps + 1)))
+        warmth = min(1, (step + 1) / (self._settings.warmup_steps + 1))
+        updates = [name for name, phase in self._phases.items() for _ in range(phase.repeats)]
+
+        def begin() -> list[_Piece]:
+            pieces = list(self._pieces(pairs, rows))
+            self._gather(updates[0], pieces, step, 0)
+            return pieces
+
+        def shrink() -> bool:
+            self.weights[updates[0]].forget()
+            self._cuts *= 2
+            return self._cuts < 2 * math.ceil(len(rows) / self._settings.parts)
+
+        pieces = within_memory(begin, shrink)  # the first phase needs by far the most
+        for index, name in enumerate(updates):
+            if index:
+                self._gather(name, pieces, step, index)
+            self.weights[name].update(step, warmth)
+
+    def _pieces(self, pairs: TokenPairs, rows: np.ndarray) -> Iterator[_Piece]:
+        """This worker's parts, each cut up further if its GPU's memory has run out before."""
+        parts = self._settings.parts
+        for part in range(self._rank, parts, self._workers):
+            own = pairs.part(rows, part, parts)
+            for cut in range(cuts := min(self._cuts, len(own))):
+                chosen = pairs.part(own, cut, cuts)
+                yield _Piece(part + cut * parts, pairs.batch(chosen).to(self._device), len(chosen) / len(own), {})
+
+    def _gather(self, name: str, pieces: list[_Piece], step: int, index: int) -> None:
+        """Add up one phase's gradients. Its terms are logged only if all the pieces fit."""
+        phase, found = self._phases[name], []
+        for piece in pieces:
+            self._reseed(_TRAINING, step, index, piece.number)
+            loss, terms = phase.losses(piece.batch, step, piece.notes)
+            (loss * (piece.share / self._settings.parts)).backward(inputs=self.weights[name].parameters)
+            found += [(term, value.detach() * (piece.share / phase.repeats)) for term, value in terms.items()]
+        for term, value in found:
+            self._logged[term] += value
 
     def validate(self, pairs: TokenPairs) -> dict[str, float]:
         """The negative ELBO a token, and its two terms an utterance. The draws are the same each time."""
         self._objective.eval()
         sums = torch.zeros(4, dtype=torch.float64, device=self._device)
+        cuts = 1 if self._cuts == 1 else self._cuts * self._settings.parts
         batches = list(enumerate(pairs.in_batches(self._settings.batch, self._settings.check_pairs)))
         with torch.no_grad():
             for index, rows in batches[self._rank :: self._workers]:
                 self._reseed(_VALIDATION, index)
-                sums += self._objective.validation_sums(pairs.batch(rows).to(self._device))
+                for own in np.array_split(rows, min(cuts, len(rows))):
+                    sums += self._objective.validation_sums(pairs.batch(own).to(self._device))
         reconstruction, kl, tokens, utterances = add_up(sums).tolist()
         return {
             "valid_loss": (reconstruction + kl) / tokens,
@@ -119,11 +154,11 @@ class Trainer:
         means = add_up(torch.stack(list(self._logged.values()))) / (steps * self._settings.parts)
         entry = {"step": standing.step} | dict(zip(self._logged, means.tolist(), strict=True))
         self._logged.clear()
-        self._use("average")
+        self._use(averaged=True)
         entry |= self.validate(valid)
         if self._judge and math.isfinite(entry["valid_loss"]):
             entry["valid_decoded"] = self._judge(valid)
-        self._use("master")
+        self._use(averaged=False)
         loss = entry.get("valid_decoded", entry["valid_loss"])
         if not math.isfinite(loss):
             raise DialaugError(
@@ -134,14 +169,14 @@ class Trainer:
             standing.best_loss, standing.best_step = loss, standing.step
             standing.checks_without_gain = 0
             for weights in self.weights.values():
-                weights.best.copy_(weights.average)
+                weights.best.copy_(weights.averaged())
         elif standing.step > self._objective.settings.anneal_steps:
             # Until KL has its full weight, training does not aim at the validation loss.
             standing.checks_without_gain += 1
 
-    def _use(self, which: str) -> None:
+    def _use(self, *, averaged: bool) -> None:
         for weights in self.weights.values():
-            weights.use(weights.state()[which])
+            weights.use(weights.averaged() if averaged else weights.master)
 
     def _reseed(self, *place: int) -> None:
         torch.manual_seed(derive_seed(self._seed, *place))

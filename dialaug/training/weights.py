@@ -1,7 +1,7 @@
 """One phase's weights and optimiser, as flat vectors.
 
 The module computes in its own precision; the optimiser keeps fp32 masters. With the parameters
-laid end to end, exchanging gradients, clipping, Adam and averaging are each one operation.
+laid end to end, exchanging gradients is one operation, and an update is one pass over memory.
 """
 
 from collections.abc import Iterable
@@ -16,6 +16,7 @@ from dialaug.models.objective import Phase
 from dialaug.settings import TrainSettings
 
 _ADAM: dict[str, Any] = {"fused": True, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_CHUNK = {"cpu": 2**17, "cuda": 2**27}  # weights whose whole update is done while they are in the cache
 
 
 def add_up(tensor: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ class Weights:
         gentle = _trained(phase.pretrained)
         self.parameters = [p for p in _trained(phase.module.parameters()) if not any(p is q for q in gentle)] + gentle
         self.master = nn.utils.parameters_to_vector(self.parameters).detach().float()
-        self._confine()
+        self._confine(self.master)
         self.average = self.master.clone()
         self.best = self.master.clone()
         self._working = self.master.to(dtype, copy=True)
@@ -43,34 +44,47 @@ class Weights:
         self.bind(self._working)
         for parameter, gradient in self._pieces(self._gradient):
             parameter.grad = gradient
-        self._master_gradient = torch.zeros_like(self.master)
         self._moments = {
             "step": self.master.new_zeros(()),
             "exp_avg": torch.zeros_like(self.master),
             "exp_avg_sq": torch.zeros_like(self.master),
         }
         border = len(self.master) - sum(map(torch.numel, gentle))
-        self._stretches = [(slice(border), settings.learning_rate * phase.pace, settings.weight_decay)]
-        if gentle:
-            self._stretches.append((slice(border, None), settings.base_learning_rate, 0.0))
+        vectors = self.master, self.average, self._working, self._gradient, *list(self._moments.values())[1:]
+        kinds = [(slice(border), settings.learning_rate * phase.pace, settings.weight_decay)]
+        kinds += [(slice(border, None), settings.base_learning_rate, 0.0)] if gentle else []
+        size = _CHUNK[self.master.device.type]
+        self._chunks = [
+            (chunks, rate, decay)
+            for stretch, rate, decay in kinds
+            for chunks in zip(*(vector[stretch].split(size) for vector in vectors), strict=True)
+        ]
 
     def update(self, step: int, warmth: float) -> None:
         """Apply the gradients that all workers have gathered since the last update, at a share of the full rate."""
-        gradient = self._master_gradient.copy_(add_up(self._gradient))
-        self._gradient.zero_()
-        gradient.mul_((self._settings.clip / gradient.dot(gradient).sqrt()).clamp_max(1))
-        steps, *moments = self._moments.values()
-        for stretch, rate, decay in self._stretches:
-            weights, slopes, means, squares = ([vector[stretch]] for vector in (self.master, gradient, *moments))
-            adamw(weights, slopes, means, squares, [], [steps.clone()], lr=rate * warmth, weight_decay=decay, **_ADAM)
-        steps += 1
-        self._confine()
+        exact = (chunk.float() for chunk in add_up(self._gradient).split(_CHUNK[self.master.device.type]))
+        scale = (self._settings.clip / torch.stack([chunk.dot(chunk) for chunk in exact]).sum().sqrt()).clamp_max(1)
         # The average forgets faster at first, or it would long hold the untrained weights.
-        self.average.lerp_(self.master, 1 - min(self._settings.average, step / (step + 9)))
-        self.use(self.master)
+        steps, kept = self._moments["step"], min(self._settings.average, step / (step + 9))
+        for (weights, average, working, gradient, means, squares), rate, decay in self._chunks:
+            tensors = [weights], [gradient.float().mul_(scale)], [means], [squares]
+            adamw(*tensors, [], [steps.clone()], lr=rate * warmth, weight_decay=decay, **_ADAM)
+            self._confine(weights)
+            if self._settings.average:
+                average.lerp_(weights, 1 - kept)
+            working.copy_(weights)
+            gradient.zero_()
+        steps += 1
+
+    def averaged(self) -> Tensor:
+        return self.average if self._settings.average else self.master
+
+    def forget(self) -> None:
+        """Drop the gradients gathered so far."""
+        self._gradient.zero_()
 
     def use(self, values: Tensor) -> None:
-        """Make the module compute with a copy of `master` or `average`."""
+        """Make the module compute with a copy of `master` or `averaged()`."""
         self._working.copy_(values)
 
     def bind(self, values: Tensor) -> None:
@@ -82,9 +96,9 @@ class Weights:
         """All that resuming needs. These are the live tensors: copy into them to restore."""
         return {"master": self.master, "average": self.average, "best": self.best, **self._moments}
 
-    def _confine(self) -> None:
+    def _confine(self, weights: Tensor) -> None:
         if self._clip:
-            self.master.clamp_(-self._clip, self._clip)
+            weights.clamp_(-self._clip, self._clip)
 
     def _pieces(self, flat: Tensor) -> list[tuple[nn.Parameter, Tensor]]:
         pieces = flat.split([parameter.numel() for parameter in self.parameters])

@@ -1,6 +1,7 @@
 """The searches, on Markov chains whose answers are known."""
 
 import itertools
+import math
 
 import torch
 from hypothesis import given
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from dialaug.decoding.beam import beam_search
-from dialaug.decoding.sampling import draw, sample
+from dialaug.decoding.blocks import draw, heaviest
+from dialaug.decoding.sampling import sample
 from dialaug.models.network import Prompt
 from dialaug.settings import DecodeSettings
 from dialaug.text.vocabulary import END, PAD, START
@@ -34,9 +36,24 @@ def rng(seed=0):
 def test_draws_follow_their_weights_across_blocks():
     weights = torch.zeros(150)
     weights[[0, 63, 64, 149]] = torch.tensor([1.0, 2, 3, 4])
-    shares = draw(weights.expand(40_000, -1), rng()).bincount() / 40_000
+    shares = draw(weights.expand(40_000, -1), torch.rand(40_000, 2, generator=rng())).bincount() / 40_000
     assert shares.nonzero().flatten().tolist() == [0, 63, 64, 149]
     assert shares[[0, 63, 64, 149]].tolist() == approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
+
+
+@given(st.integers(1, 400), st.integers(1, 9), st.integers(0, 10**6))
+def test_the_heaviest_columns_are_those_of_topk(width, count, seed):
+    weights, count = torch.rand(5, width, generator=rng(seed)), min(count, width)
+    assert all(map(torch.equal, heaviest(weights, count), weights.topk(count)))
+
+
+def test_a_repetition_penalty_lowers_each_token_said_once_however_often_it_was_said():
+    logits = torch.full((20_000, 5, 5), -torch.inf)
+    logits[:, :, 3:] = 0
+    written = sample(chains(logits), 2, DecodeSettings(temperature=1, min_p=0, repetition=math.log(3)), rng())
+    twice = written[:, 0] == written[:, 1]
+    assert twice.float().mean() == approx(1 / 4, abs=0.01)
+    assert (written[twice, 2] == written[twice, 0]).float().mean() == approx(1 / 4, abs=0.02)
 
 
 def test_temperature_and_min_p_shape_the_first_token():
