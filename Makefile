@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+CORPUS ?= runs/chitchat.jsonl
+
+.PHONY: install demo test lint bench gpu
 
 install: .venv/installed
 
@@ -11,8 +13,10 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[demo,dev]'
 	touch $@
 
-demo: install
-	$(BIN)/python examples/chitchat.py runs/chitchat.jsonl
+runs/chitchat.jsonl: examples/chitchat.py | install
+	$(BIN)/python $< $@
+
+demo: install runs/chitchat.jsonl
 	$(BIN)/dialaug augment runs/chitchat.jsonl -o runs/demo -n 2 --set train.epochs=12
 
 test: install
@@ -22,3 +26,16 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+runs/peers/installed: benchmarks/speed/peers.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+bench: install runs/peers/installed $(CORPUS)
+	$(BIN)/python -m benchmarks.speed $(CORPUS) runs/bench-$(notdir $(abspath $(CORPUS))) --eole runs/peers/bin/eole
+
+# With the Python at hand, which needs neither Ray nor MLflow.
+gpu:
+	$(PYTHON) -m pytest --noconftest tests/gpu tests/training
+	$(PYTHON) -m benchmarks.gpu

@@ -38,7 +38,7 @@ def dry_run(order: Order, observer: Observer) -> dict[str, Any]:
 
 def augment(order: Order, observer: Observer, started: float, done_reading: Callable[[], None]) -> dict[str, Any]:
     plan = Plan(order, observer)
-    with connected(order.workers) as cluster:
+    with connected(order.workers, brief=plan.is_brief) as cluster:
         return run_job(plan, cluster, observer, started, done_reading)
 
 

@@ -95,7 +95,7 @@ class Plan:
             counts = {name: self.corpus.count(split) for name, split in (("valid", VALID), ("test", TEST))}
         # A GPU's speed has not been measured, and a resumed or reused base model's size is not at hand.
         timed = not (facts.gpus or order.manifest or (order.generator and recipe.base_model))
-        here = replace(facts, cpus=min(facts.cpus, cluster.workers) if order.workers else facts.cpus)
+        here = replace(facts, cpus=min(facts.cpus, cluster.workers))
         parameters = self._base.parameters if timed and self._base else 0
         offer = None if recipe.base_model else offered_seconds(order.request, facts)
         return {
@@ -111,6 +111,12 @@ class Plan:
             "rough_seconds": round(rough_seconds(recipe, here, parameters, bool(order.generator))) if timed else None,
             "option": offer and {"base_model": SUGGESTED_BASE, "rough_seconds": round(offer)},
         }
+
+    def is_brief(self, machine: Cluster) -> bool:
+        """Whether sharing out the work would save less time than it takes to start the workers."""
+        facts = Facts(**self.fit(machine.facts())["facts"])
+        alone, shared = (rough_seconds(self.recipe, replace(facts, cpus=cpus)) for cpus in (1, machine.cpus))
+        return not (machine.gpus or self.recipe.base_model) and alone < shared
 
     def dry_run(self, cluster: Cluster) -> dict[str, Any]:
         """Describe the run as this machine would do it, with an estimate."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dialaug.augmentation.author import Author
 from dialaug.augmentation.filters import faults
-from dialaug.augmentation.jaccard import Siblings
+from dialaug.augmentation.jaccard import Siblings, similarities
 from dialaug.augmentation.rare import RareText
 from dialaug.augmentation.schemes import Candidates
 from dialaug.settings import DistilSettings
@@ -68,9 +68,9 @@ class Distiller:
         reject("held_out_copy", contains(self._screens.held_out_keys, keys))
         reject("repeat", contains(self._screens.corpus_keys, keys) | contains(self._kept_keys, keys))
         for side in written:
-            reject("similar", self._siblings[side].similarity(words[side], sources) > self._settings.jaccard)
+            reject("similar", self._siblings[side].too_alike(words[side], sources, self._settings.jaccard))
         # The relevance score is highest of all for a response that only says its query again.
-        reject("echo", Siblings(words[0]).similarity(words[1], np.arange(len(sources))) > self._settings.echo)
+        reject("echo", similarities(*words) > self._settings.echo)
         scores = np.full(len(sources), np.nan, np.float32)
         if self._screens.least_relevance is not None:  # last, as it is the only costly filter
             queries, responses = np.array(sides, object)[:, kept].tolist()

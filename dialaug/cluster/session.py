@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from unittest.mock import patch
@@ -97,14 +97,19 @@ _private: list[Cluster] = []  # the private Ray that is running, for the jobs th
 
 
 @contextmanager
-def connected(workers: int | None, *, needs_ray: bool = False) -> Iterator[Cluster]:
-    """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one if it would help."""
+def connected(
+    workers: int | None, *, needs_ray: bool = False, brief: Callable[[Cluster], bool] = lambda _: False
+) -> Iterator[Cluster]:
+    """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one if it would help.
+
+    `brief` tells whether one worker on this machine would be done sooner than all of them under Ray.
+    """
     address = os.environ.get("RAY_ADDRESS") or "local"
     with ExitStack() as stack:
         stack.enter_context(borrowed())
         own = bool(_private) if ray.is_initialized() else address == "local"
-        if own and not needs_ray and (alone := Cluster.local(workers)).workers == 1:
-            yield replace(alone, inline=True)
+        if own and not needs_ray and ((local := Cluster.local(workers)).workers == 1 or (not workers and brief(local))):
+            yield replace(local, workers=1, inline=True)
             return
         if ray.is_initialized():
             found = _survey(workers)

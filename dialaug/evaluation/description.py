@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dialaug.augmentation.jaccard import Siblings
+from dialaug.augmentation.jaccard import similarities
 from dialaug.augmentation.schemes import NEW_SIDES
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.evaluation.text_metrics import choose_tokenizer, distinct, tokenized
@@ -36,7 +36,7 @@ def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] |
     sources = pa.concat_tables(origins)
     places = sources["source_id"].to_numpy().searchsorted(new["source_id"].to_numpy())
     old = [text for side in NEW_SIDES[scheme] for text in sides(sources.take(places))[side]]
-    similarity = Siblings(Words.of(old)).similarity(new_words, np.arange(len(old)))
+    similarity = similarities(Words.of(old), new_words)
 
     # Distinct-n falls as a sample grows and as texts repeat, so both sides get one text for each source.
     once = np.unique(places, return_index=True)[1].tolist()

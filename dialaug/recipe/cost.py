@@ -8,6 +8,7 @@ from dialaug.recipe.keys import Facts, Recipe
 # Operations a second that a whole job gets from one worker. The GPU's is a cautious guess, not a measurement.
 _RATES = {"bf16": 2.5e11, "fp32": 0.8e11, "gpu": 1e13}
 START_UP_SECONDS = 30
+_TOKEN_SECONDS = 3e-6  # of all that is not arithmetic, which is most of a tiny model's cost
 
 
 def candidates_per_row(recipe: Recipe) -> float:
@@ -23,11 +24,11 @@ def rough_seconds(recipe: Recipe, facts: Facts, base_parameters: int = 0, traine
     else:
         reading = 6 * network.encoder_hidden * (network.embedding + network.encoder_hidden)
         writing = 5 * network.hidden * (network.embedding + network.hidden) + network.embedding * recipe.text.vocab_size
-    utterance = 2 * facts.mean_turn * (reading + writing) / _RATES["gpu" if facts.gpus else recipe.precision]
+    token = 2 * (reading + writing) / _RATES["gpu" if facts.gpus else recipe.precision] + _TOKEN_SECONDS
     directions, workers = 1 if network.history else 2, facts.gpus or facts.cpus
     training = 3 * directions * facts.pairs * recipe.train.epochs * (not trained)
     each = (2 if recipe.scheme == "n-n" else 1) + (2 * directions if recipe.distil.relevance else 0)
     generation = each * facts.pairs * recipe.n * candidates_per_row(recipe)
     trainers = min(workers, recipe.train.parts * recipe.train.threads)
     writers = min(workers, -(-facts.pairs // recipe.generate.shard_pairs))
-    return START_UP_SECONDS + utterance * (training / trainers + generation / writers)
+    return START_UP_SECONDS * (workers > 1) + token * facts.mean_turn * (training / trainers + generation / writers)

@@ -1,12 +1,13 @@
+import string
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nltk.metrics.distance import jaccard_distance
-from pytest import approx
 
 from dialaug.augmentation.filters import Written, faults
-from dialaug.augmentation.jaccard import Siblings
+from dialaug.augmentation.jaccard import Siblings, similarities
 from dialaug.settings import DistilSettings
 from dialaug.text.words import Words
 
@@ -75,7 +76,7 @@ def test_filters_can_be_turned_off():
 
 
 def similarity(one, other):
-    return Siblings(Words.of([one])).similarity(Words.of([other]), np.array([0]))[0]
+    return similarities(Words.of([one]), Words.of([other]))[0]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +94,10 @@ def similarity(one, other):
 )
 def test_jaccard_is_defined_for_every_text(one, other, expected):
     assert similarity(one, other) == expected
+    assert Siblings(Words.of([one])).too_alike(Words.of([other]), np.array([0]), 0.8) == [expected > 0.8]
 
 
-utterances = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=6)
+utterances = st.lists(st.sampled_from("abcdef") | st.sampled_from(string.ascii_lowercase), min_size=1, max_size=6)
 
 
 @given(st.lists(st.tuples(utterances, st.lists(utterances, max_size=3), utterances), min_size=1, max_size=5))
@@ -108,4 +110,6 @@ def test_similarity_is_nltks_to_the_closest_sibling_of_the_same_source(sources):
     siblings.add(words(row for _, row in kept), np.array([index for index, _ in kept], int))
     asked = np.arange(len(sources))[::2]
     expected = [max(1 - jaccard_distance(set(new), set(old)) for old in [own, *rows]) for own, rows, new in sources]
-    assert siblings.similarity(words(sources[i][2] for i in asked), asked).tolist() == approx(expected[::2])
+    for limit in (0, 0.201, 0.499, 0.5, 0.799, 1):
+        found = siblings.too_alike(words(sources[i][2] for i in asked), asked, limit)
+        assert found.tolist() == [highest > limit for highest in expected[::2]]
