@@ -30,35 +30,42 @@ class Head(NamedTuple):
         return subprocess.Popen(command, cwd=self.clone, env=self.environment, stdout=subprocess.DEVNULL)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         return spare.getsockname()[1]
+
+
+def kill(process: psutil.Process) -> None:
+    for one in [*process.children(recursive=True), process]:
+        with suppress(psutil.NoSuchProcess):
+            one.kill()
+
+
+def cluster_environment(home: Path) -> dict[str, str]:
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard asks the clouds where it runs
+    return {key: value for key, value in os.environ.items() if not key.startswith("RAY_")} | {
+        "HOME": str(home),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_GRAFANA_HOST": "DISABLED",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
 
 
 @contextmanager
 def head_node() -> Iterator[Head]:
     with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard asks the clouds where it runs
-        clone, port = Path(home, "clone"), _free_port()
+        clone, port, environment = Path(home, "clone"), free_port(), cluster_environment(Path(home))
         shutil.copytree(ROOT / "dialaug", clone / "dialaug")
-        environment = os.environ | {
-            "HOME": home,
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_GRAFANA_HOST": "DISABLED",
-            "GLOO_SOCKET_IFNAME": "lo",
-        }
-        command = [RAY, "start", "--head", "--block", f"--port={_free_port()}", f"--dashboard-port={port}"]
-        command += [f"--dashboard-agent-listen-port={_free_port()}", "--object-store-memory=250000000"]
+        command = [RAY, "start", "--head", "--block", f"--port={free_port()}", f"--dashboard-port={port}"]
+        command += [f"--dashboard-agent-listen-port={free_port()}", "--object-store-memory=250000000"]
         process = psutil.Popen(command, env=environment | {"PYTHONUNBUFFERED": "1"}, stdout=subprocess.PIPE, text=True)
         try:
             if not any("Ray runtime started" in line for line in process.stdout):
                 raise SystemExit("The head node did not start.")
             yield Head(process, port, clone, environment)
         finally:
-            for one in [*process.children(recursive=True), process]:
-                with suppress(psutil.NoSuchProcess):
-                    one.kill()
+            kill(process)

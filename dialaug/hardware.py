@@ -63,7 +63,7 @@ def borrowed() -> Iterator[None]:
     """Work in the caller's process, and leave its threads, arithmetic and random numbers as they were."""
     threads = torch.get_num_threads()
     try:
-        with torch.random.fork_rng([]):
+        with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
             yield
     finally:
         torch.set_num_threads(threads)

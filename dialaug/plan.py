@@ -114,14 +114,16 @@ class Plan:
 
     def is_brief(self, machine: Cluster) -> bool:
         """Whether sharing out the work would save less time than it takes to start the workers."""
-        facts = Facts(**self.fit(machine.facts())["facts"])
-        alone, shared = (rough_seconds(self.recipe, replace(facts, cpus=cpus)) for cpus in (1, machine.cpus))
+        facts, trained = Facts(**self.fit(machine.facts())["facts"]), bool(self.order.generator)
+        alone, shared = (rough_seconds(self.recipe, replace(facts, cpus=n), 0, trained) for n in (1, machine.cpus))
         return not (machine.gpus or self.recipe.base_model) and alone < shared
 
     def dry_run(self, cluster: Cluster) -> dict[str, Any]:
         """Describe the run as this machine would do it, with an estimate."""
         self.fit(cluster.facts())
         order, recipe = self.order, self.recipe
+        if not order.workers and self.is_brief(cluster):
+            cluster = replace(cluster, workers=1)
         if trained := order.generator or (order.run.generator if order.run.generator.exists() else None):
             trial = stored.StoredGenerator.load(trained)
         else:

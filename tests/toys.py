@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -84,6 +85,13 @@ def contents(run, *folders):
     files = [file for folder in folders or ["."] for file in (run / folder).rglob("*") if file.is_file()]
     assert files
     return {str(file.relative_to(run)): file.read_bytes() for file in files}
+
+
+def wait_until(condition, job=None):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline and (job is None or job.poll() is None)
+        time.sleep(0.02)
 
 
 def tiny(settings=None, pairs=200):

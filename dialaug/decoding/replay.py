@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 STRETCH = {"cpu": 1, "cuda": 8}
-_FEWEST_ROWS = 64
+_FEWEST_ROWS = 1_024  # fewer take a GPU no less time
 
 Work = Callable[..., tuple[Tensor, ...]]
 """From tensors to tensors, row by row, with no random draw, no change to its inputs and no look at a value."""
@@ -36,16 +36,16 @@ class Replays:
 
 
 def cuda_graphs() -> Recorder:
-    """Its graphs share their working memory."""
-    pool = torch.cuda.graph_pool_handle()
+    """Its graphs share their working memory, and a stream, since cuBLAS keeps a workspace for each."""
+    pool, aside = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
     def record(work: Work, inputs: Sequence[Tensor]) -> Callable[[], tuple[Tensor, ...]]:
-        aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        graph = torch.cuda.CUDAGraph()
         aside.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(aside):
             work(*inputs)  # libraries set themselves up on a first call, which cannot be recorded
         torch.cuda.current_stream().wait_stream(aside)
-        with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, pool=pool, stream=aside, capture_error_mode="thread_local"):
             outputs = work(*inputs)
 
         def replay() -> tuple[Tensor, ...]:

@@ -57,6 +57,8 @@ def estimate(
         NeuralAuthor(stored, recipe.decode, compute) for stored in (replace(untrained, settings=short), untrained)
     )
     table = table.take(np.arange(0, len(table), len(table) // _PAIRS or 1))
+    if gpu:  # where so few rows would time little but the launching of kernels
+        table = table.take(np.arange(min(recipe.decode.batch, recipe.generate.shard_pairs)) % len(table))
     (queries, responses), earlier = sides(table), earlier_turns(table, recipe.network.history)
     each = _timed(partial(writer.write, FORWARD, queries, responses, 0, False, earlier)) * len(NEW_SIDES[recipe.scheme])
     if recipe.distil.relevance:

@@ -2,7 +2,9 @@
 
 import json
 import random
+from collections import Counter
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from toys import tiny, vocabulary_of
@@ -14,6 +16,7 @@ from dialaug.evaluation.results import Results
 from dialaug.evaluation.schedule import waves
 from dialaug.evaluation.verdict import decide, differences
 from dialaug.recipe import Facts
+from dialaug.text.tokens import open_tokens
 
 SEEDS = 3
 TOPICS = [f"{a}{b}" for a in "bdfgklmnps" for b in ("ar", "en", "ix", "ot", "um", "ay")]
@@ -85,6 +88,15 @@ def test_raw_is_tuned_as_much_as_any_arm_and_its_best_trial_is_used(bench):
     assert len(trials("raw-0-*")) == len(trials("more_real-0-*")) == 3
     best = min(trials("raw-0-*"), key=lambda trial: trial["valid_loss"])
     assert [trial["dropout"] for trial in trials("raw-1-*")] == [best["dropout"]]
+
+
+def test_the_first_stage_has_one_real_row_for_five_others(bench, monkeypatch):
+    def spelt(pairs):
+        return Counter(tuple(row[row > 0].tolist()) for row in pairs.batch(np.arange(len(pairs))).queries)
+
+    monkeypatch.setattr(Bench, "_fit", lambda bench, folder, pairs, *_: spelt(pairs))
+    own, real = (spelt(open_tokens(bench.work / "tokens" / name)) for name in ("more_real", "real"))
+    assert bench.pretrain("more_real", 9) == own + real + real
 
 
 def test_nothing_is_done_twice_and_a_new_seed_adds_only_its_own_work(bench):

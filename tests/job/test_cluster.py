@@ -1,23 +1,19 @@
 """`ray job submit` to a real cluster on this machine: a head, and two nodes with a logical GPU each."""
 
-import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
-from toys import contents, toy_pairs, write_jsonl
+from toys import contents, toy_pairs, wait_until, write_jsonl
 
 import dialaug
+from benchmarks.head import RAY, ROOT, cluster_environment, free_port, kill
 
-ROOT = Path(__file__).parents[2]
-RAY = str(Path(sys.executable).with_name("ray"))
 SETTINGS = {"train.epochs": 6, "train.batch": 32, "train.parts": 2, "generate.shard_pairs": 6, "distil.relevance": 0}
 FLAGS = ["-n", "3", "--size", "tiny", *(f"--set={key}={value}" for key, value in SETTINGS.items())]
 # What `ray start --address` does, which that command refuses on a cluster that is held to loopback.
@@ -33,42 +29,13 @@ signal.pause()
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
-
-
-def kill(process):
-    for one in [*process.children(recursive=True), process]:
-        with suppress(psutil.NoSuchProcess):
-            one.kill()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
     home, port, dashboard = tmp_path_factory.mktemp("home"), free_port(), free_port()
-    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard asks the clouds where it runs
     clone = home / "clone"
     for folder in ("dialaug", "jobs"):
         shutil.copytree(ROOT / folder, clone / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")} | {
-        "HOME": str(home),
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": "a-token-for-this-test",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_GRAFANA_HOST": "DISABLED",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    started = []
+    environment, started = cluster_environment(home), []
 
     def start(*command):
         with (home / f"{len(started)}.log").open("w") as log:

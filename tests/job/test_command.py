@@ -7,6 +7,11 @@ import pytest
 from toys import contents, toy_pairs, write_jsonl
 
 from dialaug.cli import main
+from dialaug.cluster.session import Cluster
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.order import place_order
+from dialaug.plan import Plan
+from dialaug.progress import Observer
 
 
 @pytest.fixture
@@ -78,6 +83,19 @@ def test_flags_win_over_set_and_set_over_the_config_file(command):
     line = "augment data -o run --size tiny --dry-run --json --config good.yaml --set n=6 --set seed=6 -n 7"
     recipe = json.loads(command(line)[1])["recipe"]
     assert (recipe["n"], recipe["seed"], recipe["distil"]["jaccard"]) == (7, 6, 0.5)
+
+
+@pytest.mark.parametrize(("flags", "brief"), [({"size": "tiny"}, True), ({"n": 1_000}, False)])
+def test_only_a_job_that_ray_would_speed_up_is_shared_out(flags, brief, tmp_path):
+    order = place_order(
+        {"corpus": toy_pairs(600), "valid": None, "test": None},
+        RunFolder(tmp_path / "run"),
+        flags,
+        None,
+        None,
+        tmp_path,
+    )
+    assert Plan(order, Observer()).is_brief(Cluster(2, 0, 2, "bf16", private=True, cuda=False)) == brief
 
 
 def test_inspect_tells_people_and_programs(command):

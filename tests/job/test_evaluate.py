@@ -11,7 +11,8 @@ import dialaug
 from dialaug.cli import main
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.evaluation.description import describe
-from dialaug.evaluation.set_up import noise_pairs
+from dialaug.evaluation.set_up import noise_pairs, open_bench
+from dialaug.recipe import Facts
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,14 @@ def test_changed_rows_do_not_keep_an_old_verdict(evaluated, tmp_path):
         pq.write_table(pq.read_table(file).slice(0, 0), file)
     found = dialaug.evaluate(copy, seeds=2)
     assert (found["verdict"], found["reason"], found["arms"]) == ("no_gain", "The run has no generated rows.", {})
+
+
+def test_scores_from_another_schedule_are_not_built_on(evaluated, tmp_path):
+    run = RunFolder(shutil.copytree(evaluated, tmp_path / "copy"))
+    record = run.evaluation / "bench.json"
+    assert open_bench(run.evaluation, [run], Facts())[0].scores_file("raw", 0).exists()
+    record.write_text(json.dumps({k: v for k, v in json.loads(record.read_text()).items() if k != "schedule"}))
+    assert not open_bench(run.evaluation, [run], Facts())[0].scores_file("raw", 0).exists()
 
 
 def test_the_noise_arm_has_as_many_rows_as_were_generated(run):

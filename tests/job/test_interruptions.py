@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,17 +13,10 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 from safetensors import safe_open
-from toys import contents, toy_pairs, write_jsonl
+from toys import contents, toy_pairs, wait_until, write_jsonl
 
 JOB = Path(__file__).parents[2] / "jobs" / "augment.py"
 FLAGS = "-n 3 --size tiny --workers 2 --set generate.shard_pairs=4 --set train.epochs=100 --set train.patience=99"
-
-
-def wait_until(condition, job=None):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline and (job is None or job.poll() is None)
-        time.sleep(0.02)
 
 
 def has_ended(process):
