@@ -20,16 +20,16 @@ from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import TEST, UNSAMPLED, VALID
 from dialaug.corpus.storage import read_json
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
+from dialaug.evaluation.arms import NOISE
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.verdict import decide, differences
 from dialaug.progress import Observer
-from dialaug.recipe import Recipe
-from dialaug.stages.prepare import SplitCorpus
+from dialaug.stages.split_corpus import SplitCorpus
 
 
 def left_over(run: RunFolder, corpus: str) -> pa.Table:
-    recipe = Recipe.of(read_json(run.manifest)["recipe"])
+    recipe = finished.recipe_of(run)
     with tempfile.TemporaryDirectory() as spool:
         split = SplitCorpus.of(take_in(corpus, recipe.input, Path(spool)), recipe)
         held_out = split.keys[np.isin(split.splits, (VALID, TEST))]
@@ -37,10 +37,10 @@ def left_over(run: RunFolder, corpus: str) -> pa.Table:
 
 
 def main(run: RunFolder, corpus: str, folder: Path) -> None:
-    generated = pa.concat_tables(set_up.pairs(run, "generated"))
+    generated = pa.concat_tables(finished.pairs(run, "generated"))
     responses = generated["response"].take(np.random.default_rng(0).permutation(len(generated)))
     arms = {
-        "identical": pa.concat_tables(set_up.pairs(run, "real")),
+        "identical": pa.concat_tables(finished.pairs(run, "real")),
         "shuffled": pa.table({"query": generated["query"], "response": responses}),
         "more_real": left_over(run, corpus),
     }
@@ -51,7 +51,8 @@ def main(run: RunFolder, corpus: str, folder: Path) -> None:
         bench, held_out = set_up.open_bench(folder, [run], cluster.facts())
         for name, table in arms.items():
             bench.add_arm(name, [table])
-        run_students(bench, list(arms), seeds, cluster, Observer())
+        bench.add_arm(NOISE, set_up.noise_pairs(run, len(generated)))
+        run_students(bench, [NOISE, *arms], seeds, cluster, Observer())
     for name, table in arms.items():
         found = differences(Results(bench, seeds), name)
         print(name, f"({len(table):,} pairs):", decide(found, held_out["test"]).verdict, found["raw"])

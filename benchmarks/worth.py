@@ -21,28 +21,26 @@ from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import TEST, TRAIN, VALID
 from dialaug.corpus.storage import read_json, scratch
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import AUGMENTED, NOISE, RAW
-from dialaug.evaluation.bench import DROPOUTS, Bench, student_recipe
+from dialaug.evaluation.bench import DROPOUTS, Bench
 from dialaug.evaluation.results import Results
-from dialaug.recipe import Facts, Recipe
-from dialaug.stages.prepare import SplitCorpus
+from dialaug.recipe import Facts
+from dialaug.stages.split_corpus import SplitCorpus
+from dialaug.studies.tables import spread
 from dialaug.text.pairs import sides
-from dialaug.text.vocabulary import Vocabulary
 
 COLUMNS = {"loss_per_character": 3, "recall_at_1": 1, "bleu_2": 2, "distinct_2": 1}
 
 
 def larger_bench(run: RunFolder, corpus: str, size: int, folder: Path, machine: Facts) -> tuple[Bench, int]:
-    recipe = replace(Recipe.of(read_json(run.manifest)["recipe"]), max_pairs=size)
+    recipe = replace(finished.recipe_of(run), max_pairs=size)
     with scratch() as spool:
         split = SplitCorpus.of(take_in(corpus, recipe.input, spool), recipe)
         held_out = split.keys[np.isin(split.splits, (VALID, TEST))]
         real = pa.concat_tables(split.tables((split.splits == TRAIN) & ~np.isin(split.keys, held_out)))
-    facts = replace(machine, pairs=len(real), gpus=min(1, machine.gpus))
-    vocabulary = Vocabulary.learn(sides(real), student_recipe(recipe.size, facts).text)
-    facts = replace(facts, long_turn=int(np.quantile(vocabulary.lengths(sides(real)), 0.95)))
-    bench = Bench(folder, student_recipe(recipe.size, facts, recipe.network.history), machine.gpus > 0)
+    vocabulary, student = set_up.fitted_student(sides(real), len(real), recipe.size, recipe.network.history, machine)
+    bench = Bench(folder, student, machine.gpus > 0)
     bench.set_up(vocabulary, [real], *set_up.unseen_pairs([run])[:2])
     return bench, split.count(TRAIN)
 
@@ -60,11 +58,7 @@ def worth(loss: float, curve: dict[float, float]) -> str:
 
 
 def line(name: str, arm: dict, *more: str) -> str:
-    def cell(key: str, digits: int) -> str:
-        values = [seed[key] for seed in arm["seeds"]]
-        return f"{arm[key]:.{digits}f}" + (f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else "")
-
-    return f"| {' | '.join([name, *(cell(*column) for column in COLUMNS.items()), *more])} |"
+    return f"| {' | '.join([name, *(spread(arm, *column) for column in COLUMNS.items()), *more])} |"
 
 
 def main(corpus: str, folder: Path, runs: list[RunFolder], times: list[int], dropouts: list[float], workers) -> None:

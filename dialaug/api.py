@@ -141,17 +141,22 @@ def inspect(corpus: Any, **reading: Any) -> dict[str, Any]:
 
 
 @explaining_storage()
-def export(run: PathLike, output: PathLike, *, format: str | None = None, overwrite: bool = False) -> dict[str, Any]:
+def export(
+    run: PathLike, output: PathLike, *, format: str | None = None, stage: str | None = None, overwrite: bool = False
+) -> dict[str, Any]:
     """Write a finished run's corpus to a file, generated rows first. Returns the files and the counts.
 
     With no `format`, a file that ends in .csv or .tsv gets that format, and any other JSON lines.
+    A `stage`, "first" or "last", gives the rows for that stage of the training that `evaluate` tests.
     """
     from dialaug.corpus import export as exports
     from dialaug.corpus.storage import reachable
 
     ending = Path(str(output).lower().removesuffix(".gz")).suffix[1:]
     format = format or (ending if ending in ("csv", "tsv") else "jsonl")
-    return asdict(exports.export(reachable(run, "RUN"), format, reachable(output, "-o"), overwrite=overwrite))
+    return asdict(
+        exports.export(reachable(run, "RUN"), format, reachable(output, "-o"), stage=stage, overwrite=overwrite)
+    )
 
 
 @explaining_storage()
@@ -198,7 +203,7 @@ def score(
     if vectors is None:
         return text_scores(*texts, tokenizer)
     from dialaug.evaluation.embedding_metrics import TextScorer
-    from dialaug.evaluation.set_up import utterances
+    from dialaug.evaluation.finished import utterances
 
     source = local_path(vectors, "--vectors")
     return TextScorer(utterances(_finished(source)) if source.is_dir() else source, tokenizer)(*texts)

@@ -236,10 +236,14 @@ def export(
         str | None,
         typer.Option(help="jsonl, csv, tsv, openai, sharegpt or parallel.", show_default="by FILE's ending"),
     ] = None,
+    stage: Annotated[
+        str | None,
+        typer.Option(metavar="first|last", help="The rows for one stage of the training that `evaluate` tests."),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write a run's corpus to one file: the generated pairs first, the real ones last."""
-    views.show_export(dialaug.export(run, output, format=format, overwrite=overwrite))
+    views.show_export(dialaug.export(run, output, format=format, stage=stage, overwrite=overwrite))
 
 
 @app.command()

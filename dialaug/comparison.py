@@ -11,9 +11,9 @@ from dialaug.cluster.session import Cluster, connected
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
 from dialaug.errors import InputError
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import ARMS, AUGMENTED, NOISE
-from dialaug.evaluation.bench import Bench
+from dialaug.evaluation.bench import SCHEDULE, Bench
 from dialaug.evaluation.description import describe
 from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import Results
@@ -41,11 +41,11 @@ def evaluate(
     for needed in (run.manifest, run.generator / HISTORY, run.generator / TRAINED_ON):
         if not needed.is_file():
             raise InputError(f"{needed} is missing, and the run cannot be evaluated without it.")
-    scorer = TextScorer(vectors or set_up.utterances(run))
+    scorer = TextScorer(vectors or finished.utterances(run))
     with run.claimed(), connected(workers) as cluster:
         cluster.require_shared(run.path)
         bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts(), rows)
-        generated = sum(map(len, set_up.pairs(run, "generated")))
+        generated = sum(map(len, finished.pairs(run, "generated")))
         found: dict[str, Any] = {"arms": {}, "differences": {}}
         if not generated:
             verdict = Verdict("no_gain", "The run has no generated rows.")
@@ -60,11 +60,11 @@ def evaluate(
                     f"{held_out['test']:,} the verdict will be no_gain. The scores are still measured."
                 )
             bench.add_arm(NOISE, set_up.noise_pairs(run, generated))
-            bench.add_arm(AUGMENTED, set_up.pairs(run, "generated"))
+            bench.add_arm(AUGMENTED, finished.pairs(run, "generated"))
             run_students(bench, [NOISE, AUGMENTED], seeds, cluster, observer)
             results = Results(bench, seeds, scorer)
             arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in ARMS}
-            arms["random"] = results.random_row(set_up.sample_of_real(run, RANDOM_REPLIES)[1])
+            arms["random"] = results.random_row(finished.sample_of_real(run, RANDOM_REPLIES)[1])
             found = {"arms": arms, "differences": differences(results)}
             verdict = decide(found["differences"], held_out["test"])
         manifest = read_json(run.manifest)
@@ -111,7 +111,7 @@ def _log(record: dict[str, Any], run: RunFolder, run_id: str, parent: str | None
     tags = {"dialaug.folder": str(run.path), "dialaug.verdict": record["verdict"]}
     tags |= {"mlflow.parentRunId": parent} if parent else {}
     for arm, row in record["arms"].items():
-        own_id = f"{run_id}-{record['rows_digest'][:8]}-{record['seeds']}-{arm}"
+        own_id = f"{run_id}-{record['rows_digest'][:8]}-{record['seeds']}-{SCHEDULE}-{arm}"
         params = {"arm": arm, "seeds": record["seeds"]}
         if "tuning" in row:
             params["dropout"] = row["tuning"][0]["dropout"]

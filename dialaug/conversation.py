@@ -1,5 +1,6 @@
 """Talk to a trained generator. This needs neither Ray nor MLflow."""
 
+from dataclasses import replace
 from itertools import compress
 
 import torch
@@ -16,7 +17,7 @@ from dialaug.recipe import Facts, checked, resolve
 from dialaug.text.words import Words
 
 _DRAWS = 8  # for each reply wanted; they cost little more than one
-_SAMPLING = {"decode.method": "sample", "decode.latent": "prior", "distil.relevance": 0}
+_SAMPLING = {"decode.method": "sample", "distil.relevance": 0}
 
 
 class Conversation:
@@ -29,7 +30,8 @@ class Conversation:
         recipe = resolve(checked(generator.settings | _SAMPLING), Facts())
         gpu = torch.cuda.is_available()
         compute = hardware.compute_on(gpu, hardware.best_precision(gpu))
-        self._author, self._filters, self._seed = NeuralAuthor(generator, recipe.decode, compute), recipe.distil, seed
+        self._author = NeuralAuthor(generator, replace(recipe.decode, latent="prior"), compute)
+        self._filters, self._seed = recipe.distil, seed
         self._rare = [RareText(read_array(file)) for file in [folder / stored.RARE] if file.exists()]
 
     def say(self, text: str, replies: int = 1) -> list[str]:

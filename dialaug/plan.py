@@ -20,7 +20,7 @@ from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.recipe.cost import rough_seconds
 from dialaug.recipe.defaults import SUGGESTED_BASE, offered_seconds
 from dialaug.stages.estimate import estimate
-from dialaug.stages.prepare import SplitCorpus
+from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.start import check_fit, informed_generator, random_generator
 from dialaug.text.language import is_english
 from dialaug.text.vocabulary import Vocabulary

@@ -117,3 +117,7 @@ def test_the_manual_lists_exactly_the_settings_that_exist():
     manual = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
     rows = [line.split("|")[1] for line in manual.splitlines() if line.startswith("| `")]
     assert {key for row in rows for key in re.findall("`(.+?)`", row)} == set(KEYS)
+
+
+def test_a_tilde_is_yamls_nothing_but_also_a_separator():
+    assert checked({"max_pairs": "~", "input.separator": "~"}) == {"max_pairs": None, "input.separator": "~"}

@@ -2,18 +2,19 @@
 
 python -m benchmarks.speed CORPUS FOLDER --eole PROGRAM [--only NAME,...]
 
-FOLDER keeps one default `augment` run and the peer's models. Use a new one for another corpus or machine.
+FOLDER keeps one default generator and the peer's trained models. Use a new one for another corpus or machine.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.speed import distillation, generation, training
-from benchmarks.speed.material import Material
+from benchmarks.speed.material import FRESH, Material
 
 RESULTS = Path(__file__).parents[1] / "results.json"
 COMPARISONS = {
@@ -53,6 +54,7 @@ if __name__ == "__main__":
     if flags.here:
         compare(flags.here, Material(flags.corpus, flags.folder, flags.eole))
         sys.exit()
+    shutil.rmtree(flags.folder / FRESH, ignore_errors=True)
     for name in flags.only:  # each in a process of its own, since the instruction set is chosen at start-up
         command = [sys.executable, "-m", "benchmarks.speed", *sys.argv[1:], "--here", name]
         subprocess.run(command, env=os.environ | (AVX2 if name.endswith("_avx2") else {}), check=True)

@@ -8,7 +8,7 @@ from nltk.metrics import jaccard_distance
 
 from benchmarks.speed.material import Material, seconds
 from dialaug.augmentation.jaccard import Siblings
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.text.pairs import sides
 from dialaug.text.words import Words
@@ -18,9 +18,9 @@ _NEAR_COPIES = 0.1
 
 
 def jaccard_rule(material: Material) -> tuple[float, float]:
-    """Candidates are the main job's responses, with some near copies of their source's own among them."""
+    """Candidates are generated responses, with some near copies of their source's own among them."""
     rng, real = random.Random(0), sides(material.train)[1]
-    written = sides(pa.concat_tables(set_up.pairs(material.run, "generated")))[1]
+    written = sides(pa.concat_tables(finished.pairs(material.run, "generated")))[1]
     ours = peer = 0.0
     for _ in range(_SHARDS):
         own = rng.choices(real, k=_SOURCES)

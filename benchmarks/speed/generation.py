@@ -1,7 +1,6 @@
 """Writing: beam search, the default recipe, a pretrained model, and what Ray Data costs."""
 
 import multiprocessing
-import shutil
 from functools import partial
 from unittest.mock import patch
 
@@ -11,7 +10,7 @@ import transformers
 
 from benchmarks.speed import training
 from benchmarks.speed.eole import Eole
-from benchmarks.speed.material import CORES, PAIRS, PAPERS_WORDS, Material, all_cores, papers_seq2seq, seconds
+from benchmarks.speed.material import CORES, FRESH, PAIRS, PAPERS_WORDS, Material, all_cores, papers_seq2seq, seconds
 from dialaug.decoding.beam import beam_search
 from dialaug.decoding.sampling import sample
 from dialaug.models.base import BaseModel
@@ -55,9 +54,14 @@ def default(material: Material) -> tuple[float, float]:
     """Ours are new on both sides and have passed every filter. Each of Eole's responses counts as a kept pair."""
     eole, queries = training.papers_model(material)[0], _queries(material, 4_096)
     sampling = {"beam_size": 1, "top_k": -1, "max_length": 50}
-    return _kept_rate(material.run.read_summary()), max(
+    return _kept_rate(_written_afresh(material, "default")), max(
         len(queries) / eole.predict(queries, batch, **sampling)[0] for batch in (256, 1_024)
     )
+
+
+def _written_afresh(material: Material, name: str, **flags: object) -> dict:
+    """The main job's generation, done once for each `make bench`."""
+    return material.augment(f"{FRESH}/{name}", generator=material.run.path, **flags)
 
 
 def _kept_rate(summary: dict) -> float:
@@ -66,8 +70,7 @@ def _kept_rate(summary: dict) -> float:
 
 def ray_overhead(material: Material) -> tuple[float, float]:
     """The same shards, by Ray Data and by a pool of processes that has already started."""
-    ours = material.run.read_summary()
-    shutil.rmtree(material.folder / "bare", ignore_errors=True)
+    ours = _written_afresh(material, "default")
     with multiprocessing.get_context("spawn").Pool(CORES, __import__, ["dialaug.stages.generate"]) as pool:
         pool.map(abs, range(CORES))
 
@@ -75,7 +78,7 @@ def ray_overhead(material: Material) -> tuple[float, float]:
             return zip(shards, pool.imap(work, shards), strict=True)
 
         with patch("dialaug.job.map_shards", pooled):
-            bare = material.augment("bare", generator=material.run.path, workers=1)
+            bare = _written_afresh(material, "bare", workers=1)
     assert bare["candidates"] == ours["candidates"], "the two did not do the same work"
     return _kept_rate(ours), _kept_rate(bare)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import dialaug
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.hardware import Compute, best_precision, claim
 from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.text.pairs import sides
@@ -21,6 +21,8 @@ from dialaug.text.vocabulary import Vocabulary
 PAIRS, PAPERS_WORDS = 10_000, 40_000
 CORES = len(os.sched_getaffinity(0))
 PRECISION = best_precision(gpu=False)
+FRESH = "timed"
+"""The folder of the runs that are timed."""
 _VALID_PAIRS = 1_000
 
 
@@ -53,13 +55,13 @@ class Material:
 
     @cached_property
     def run(self) -> RunFolder:
-        """The main job."""
-        self.augment("run")
+        """The main job, for its pairs and its generator."""
+        self.augment("run", n=1)
         return RunFolder(self.folder / "run")
 
     @cached_property
     def train(self) -> pa.Table:
-        return pa.concat_tables(set_up.pairs(self.run, "real"))
+        return pa.concat_tables(finished.pairs(self.run, "real"))
 
     @cached_property
     def valid(self) -> pa.Table:

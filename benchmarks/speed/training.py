@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.speed.eole import BATCH, Eole, last_rate, learning_curve
 from benchmarks.speed.material import PAPERS_WORDS, PRECISION, Material, all_cores, papers_seq2seq, seconds
-from dialaug.corpus.storage import read_json
+from dialaug.evaluation import finished
 from dialaug.models.generator import Generator
 from dialaug.models.network import FORWARD
 from dialaug.models.objective import Objective
@@ -60,7 +60,7 @@ def _trained(material: Material, name: str, vocabulary, width: int, **options) -
 
 
 def _default(material: Material) -> Recipe:
-    return Recipe.of(read_json(material.run.manifest)["recipe"])
+    return finished.recipe_of(material.run)
 
 
 def _our_seconds(material: Material, wanted: float) -> float:

@@ -18,7 +18,7 @@ from dialaug.corpus.readers.arrow import parquet_batches
 from dialaug.corpus.readers.cells import FORMULA, NUMBER
 from dialaug.corpus.readers.columns import as_text, to_json
 from dialaug.corpus.readers.files import naming, open_text
-from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.run_folder import RunFolder, real_repeats
 from dialaug.corpus.storage import Place, fetched, is_inside, replacing
 from dialaug.errors import InputError
 
@@ -43,13 +43,11 @@ class _Tally:
     changed: Counter[str] = field(default_factory=Counter)
 
 
-def export(run: Place, format: str, output: Place, *, overwrite: bool = False) -> Exported:
+def export(run: Place, format: str, output: Place, *, stage: str | None = None, overwrite: bool = False) -> Exported:
     """Generated rows come first, so that a trainer which reads in order ends on the real ones."""
     if format not in FORMATS:
         raise InputError(f"--format {format} is unknown. Choose from: {', '.join(FORMATS)}.")
-    folder = RunFolder(run)
-    folder.read_summary()
-    shards = folder.files("augmented", "generated") + folder.files("augmented", "real")
+    shards = _shards(RunFolder(run), stage)
     targets = [output.parent / f"{output.name}.{end}" for end in ("src", "tgt")] if format == "parallel" else [output]
     for target in targets:
         _check_target(target, run, overwrite)
@@ -68,6 +66,15 @@ def export(run: Place, format: str, output: Place, *, overwrite: bool = False) -
         raise InputError(f"{output} cannot be written: {error.strerror or error}") from None
     written = tuple(target if isinstance(target, Path) else str(target) for target in targets)
     return Exported(written, tally.read - tally.left_out.total(), dict(+tally.left_out), dict(+tally.changed))
+
+
+def _shards(run: RunFolder, stage: str | None) -> list[Place]:
+    summary, generated, real = run.read_summary(), run.files("augmented", "generated"), run.files("augmented", "real")
+    if stage == "first":
+        return generated + real * real_repeats(summary["generated"], summary["real"])
+    if stage not in (None, "last"):
+        raise InputError(f"--stage {stage} is unknown. Choose first or last.")
+    return real if stage else generated + real
 
 
 def _check_target(target: Place, run: Place, overwrite: bool) -> None:

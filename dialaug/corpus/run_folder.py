@@ -41,9 +41,9 @@ REJECTED = pa.schema(
 """Input rows have a file and a line; candidates have a source and a step."""
 
 
-def arranged(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
-    """Make a table of `schema` from columns and constants. What is not given is null."""
-    rows = len(columns["query"])
+def arranged(schema: pa.Schema, table: pa.Table, **replaced: Any) -> pa.Table:
+    """Give a table a `schema`, and other columns or constants. What is not given is null."""
+    rows, columns = len(table), dict(zip(table.column_names, table.columns, strict=True)) | replaced
     values = [columns.get(field.name) for field in schema]
     return pa.table(
         [
@@ -52,6 +52,11 @@ def arranged(columns: dict[str, Any], schema: pa.Schema) -> pa.Table:
         ],
         schema=schema,
     )
+
+
+def real_repeats(generated: int, real: int) -> int:
+    """How often the first stage of training has each real row. Without them a model is slow to heed the query."""
+    return max(1, round(generated / real / 5))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import torch
 
 from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
+from dialaug.corpus.run_folder import real_repeats
 from dialaug.corpus.storage import Place, read_json, read_table, remove, replacing, write_json, write_table
 from dialaug.evaluation.arms import RAW, BenchFolder
 from dialaug.evaluation.held_out import rival_queries
@@ -45,7 +46,6 @@ _STUDENT = {
 SCHEDULE = 2
 """Goes up when students are trained differently, so that their scores are never mixed with older ones."""
 _FIRST_PASSES, _FIRST_STEPS = 3, 300
-_ROWS_A_REAL_ROW = 5  # without real rows among them, a student is slow to learn that the query matters
 _DECAY_BY_PAIRS = 30_000  # the weights then forget in about one pass
 _GENTLER = 0.4  # of the learning rate, so that the real pairs do not wipe out what came before
 _MORE_EPOCHS = 2.5  # than a generator gets: the baseline must stop by itself, not by the budget
@@ -75,7 +75,7 @@ class Bench(BenchFolder):
     def pretrain(self, arm: str, seed: int) -> Place:
         """Read an arm's own pairs, with the real ones mixed in, until the validation loss stops falling."""
         own, real = (self.work / "tokens" / name for name in (arm, _REAL))
-        repeats = max(1, round(len(open_tokens(own)) / len(open_tokens(real)) / _ROWS_A_REAL_ROW))
+        repeats = real_repeats(len(open_tokens(own)), len(open_tokens(real)))
         pairs = open_tokens(own, *[real] * repeats)
         sized = student_recipe(self.recipe.size, Facts(len(pairs)))
         passes = max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / math.ceil(len(pairs) / self.recipe.train.batch)))

@@ -1,7 +1,6 @@
 """Build a bench from finished runs."""
 
 import hashlib
-import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,30 +14,17 @@ from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import Place, read_array, read_json, remove, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation.bench import SCHEDULE, Bench, student_recipe
+from dialaug.evaluation.finished import pairs, recipe_of, sample_of_real
 from dialaug.evaluation.held_out import unseen
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.models.stored import TRAINED_ON
 from dialaug.recipe import Facts, Recipe
-from dialaug.stages.prepare import VALIDATION_PAIRS, VOCABULARY_PAIRS
+from dialaug.stages.prepare import VALIDATION_PAIRS
+from dialaug.stages.split_corpus import VOCABULARY_PAIRS
 from dialaug.text.pairs import IN_CONTEXT, keys_of, sides
 from dialaug.text.vocabulary import Vocabulary
 
-_TEST_PAIRS, _VECTOR_PAIRS = 5_000, 100_000
-
-
-def pairs(run: RunFolder, origin: str) -> Iterator[pa.Table]:
-    return filter(len, run.tables("augmented", origin, IN_CONTEXT))
-
-
-def sample_of_real(run: RunFolder, most: int) -> tuple[list[str], list[str]]:
-    """The queries and responses of at most `most` real pairs, evenly spread."""
-    stride = math.ceil(sum(map(len, pairs(run, "real"))) / most)
-    return sides(pa.concat_tables(table.take(np.arange(0, len(table), stride)) for table in pairs(run, "real")))
-
-
-def utterances(run: RunFolder) -> list[str]:
-    """Real training text to learn word vectors from."""
-    return list(dict.fromkeys(chain(*sample_of_real(run, _VECTOR_PAIRS))))
+_TEST_PAIRS = 5_000
 
 
 def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
@@ -78,18 +64,25 @@ def open_bench(
     if record.exists() and not basis.items() <= read_json(record).items():
         remove(folder)  # scores of other rows, or of students trained another way
     valid, test, counts = unseen_pairs(runs)
-    made = Recipe.of(read_json(run.manifest)["recipe"])
-    facts = replace(machine, pairs=sum(map(len, pairs(run, "real"))), gpus=min(1, machine.gpus))
-    sample = sample_of_real(run, VOCABULARY_PAIRS)
-    vocabulary = Vocabulary.learn(sample, student_recipe(made.size, facts).text)
+    made, count = recipe_of(run), sum(map(len, pairs(run, "real")))
+    history = made.network.history if history is None else history
+    vocabulary, recipe = fitted_student(sample_of_real(run, VOCABULARY_PAIRS), count, made.size, history, machine)
     if not record.exists():
-        facts = replace(facts, long_turn=int(np.quantile(vocabulary.lengths(sample), 0.95)))
-        recipe = student_recipe(made.size, facts, made.network.history if history is None else history)
         write_json(record, basis | {"student": recipe.flat()})
     bench = Bench(folder, Recipe.of(read_json(record)["student"]), machine.gpus > 0)
     if len(valid) and len(test):
         bench.set_up(vocabulary, pairs(run, "real"), valid, test)
     return bench, counts
+
+
+def fitted_student(
+    sample: tuple[list[str], list[str]], count: int, size: str, history: int, machine: Facts
+) -> tuple[Vocabulary, Recipe]:
+    """For `count` real pairs, from a sample of their queries and responses."""
+    facts = replace(machine, pairs=count, gpus=min(1, machine.gpus))
+    vocabulary = Vocabulary.learn(sample, student_recipe(size, facts).text)
+    facts = replace(facts, long_turn=int(np.quantile(vocabulary.lengths(sample), 0.95)))
+    return vocabulary, student_recipe(size, facts, history)
 
 
 def unseen_pairs(runs: Sequence[RunFolder]) -> tuple[pa.Table, pa.Table, dict[str, int]]:

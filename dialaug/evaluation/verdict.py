@@ -14,8 +14,8 @@ Differences = dict[str, dict[str, Estimate]]
 
 ADVICE = {
     "helps": (
-        "Train on the generated rows with the real rows mixed in, about one to five, and then on the real rows alone, "
-        "stopping each by validation loss."
+        "Train on the generated rows with real rows mixed in (`export --stage first`), and then on the real rows alone "
+        "(`--stage last`), stopping each by validation loss."
     ),
     "no_gain": "Train on the real pairs alone: nothing here shows that the generated rows are worth using.",
     "hurts": "Do not train on the generated rows; use the real pairs alone.",

@@ -188,7 +188,7 @@ def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
     scheme = request.get("scheme", "1-n" if flat["network.history"] or flat["generate.turns"] > 1 else "n-n")
     check_steps = epoch if flat["size"] == "paper" else min(500, max(25, epoch))
     # A batch is at most a shard, and a GPU wants large ones.
-    largest_shard, shards = (16_384, 2 * facts.gpus) if facts.gpus else (4_096, 8)
+    largest_shard = 16_384 if facts.gpus else 4_096
     defaults = {
         "scheme": scheme,
         "train.parts": parts,
@@ -196,6 +196,6 @@ def _following(flat: Flat, request: Flat, facts: Facts) -> Flat:
         "train.check_steps": min(500, max(10, math.ceil(epoch / 3))) if flat["base_model"] else check_steps,
         # A bland real side limits how relevant any new one can be, and only n-n can move on from it.
         "distil.relevance": min(flat["distil.relevance"], 1 if scheme == "n-n" else 0.7),
-        "generate.shard_pairs": min(largest_shard, max(256, math.ceil(facts.pairs / shards))),
+        "generate.shard_pairs": min(largest_shard, max(256, math.ceil(facts.pairs / 8))),
     }
     return {key: value for key, value in defaults.items() if key not in request}

@@ -81,7 +81,8 @@ def _kind(spec: Field[Any]) -> Any:
 
 def _converted(value: Any, spec: Field[Any]) -> Any:
     choices = get_args(spec.type)
-    if NoneType in choices and (value is None or value in ("null", "none", "None", "~", "")):
+    nothing = ("null", "none", "None", "", *(() if spec.name == "separator" else ("~",)))
+    if NoneType in choices and (value is None or value in nothing):
         return None
     if not isinstance(value, str | Real | os.PathLike):
         raise ValueError

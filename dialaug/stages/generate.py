@@ -32,7 +32,7 @@ class Generation:
     job_id: str  # so that a worker which outlives a job never serves the next with what it has loaded
     memory: Place | None = None  # of draws that other runs of a sweep have made
 
-    def set_threshold(self, _: int = 0) -> None:
+    def set_threshold(self, _: int) -> None:
         work, recipe = Work(self.run), self.recipe
         valid, spare = read_table(work.validation), read_table(self.run.shard("real", 0), IN_CONTEXT)
         found = calibrate(_author(self), valid, spare, recipe.distil.relevance, recipe.seed, recipe.network.history)

@@ -1,38 +1,24 @@
-"""Stage 1: split the corpus, learn its vocabulary, and lay both out for the workers.
-
-The text is only ever streamed. What is held is a few numbers for each pair. Shapes: P pairs read.
-"""
+"""Stage 1: lay the corpus and its vocabulary out for the workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
 from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dialaug.augmentation.rare import RareText
-from dialaug.corpus import splits
-from dialaug.corpus.intake import Intake
 from dialaug.corpus.run_folder import REJECTED, ROWS, RunFolder, arranged
 from dialaug.corpus.splits import SPLITS, TEST, TRAIN, UNSAMPLED, VALID, thinned
-from dialaug.corpus.storage import Place, remove, replacing, write_array, write_json, write_table
-from dialaug.hardware import derive_seed
+from dialaug.corpus.storage import remove, replacing, write_array, write_json, write_table
 from dialaug.models.generator import Generator
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
-from dialaug.settings import TextSettings
+from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.work import Work
-from dialaug.text.pairs import IN_CONTEXT, PAIR, sides
-from dialaug.text.tokens import TokenPairs, open_tokens, write_tokens
+from dialaug.text.pairs import IN_CONTEXT
 from dialaug.text.vocabulary import Vocabulary
-from dialaug.text.words import Words, mix, pair_keys
 
-VOCABULARY_PAIRS = 200_000  # more would cost memory and change few pieces
 VALIDATION_PAIRS = 2_000
 _HELD_OUT_FILE_PAIRS = 50_000
-_LONGEST_CONVERSATION = 20  # pairs; or all of one long log would be rare
 
 
 class Prepared(TypedDict):
@@ -46,61 +32,6 @@ class Prepared(TypedDict):
     held_out_in_training: dict[str, int]
     truncated: int
     shards: int
-
-
-@dataclass(frozen=True)
-class SplitCorpus:
-    intake: Intake
-    splits: np.ndarray  # [P]
-    keys: np.ndarray  # [P], of `pair_keys`
-    conversations: np.ndarray  # [P]
-
-    @classmethod
-    def of(cls, intake: Intake, recipe: Recipe) -> "SplitCorpus":
-        columns = []
-        for table in intake.batches():
-            asked, answered = map(Words.of, sides(table))
-            given = pc.index_in(table["split"], pa.array(SPLITS)).to_numpy().astype(np.int8)
-            numbers = table["dialogue_id"].to_numpy()
-            columns.append((given, numbers, asked.keys, answered.keys, pair_keys(asked, answered)))
-        given, dialogues, queries, responses, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
-        conversations = splits.conversations(dialogues, queries, responses)
-        assigned = splits.hold_out(given, conversations, keys, recipe.split)
-        ranks = mix(dialogues, derive_seed(recipe.seed))
-        return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys, conversations)
-
-    def count(self, split: int) -> int:
-        return int((self.splits == split).sum())
-
-    def tables(self, chosen: np.ndarray) -> Iterator[pa.Table]:
-        """The pairs where `chosen` [P] is true, each with its `source_id`: its place in the input."""
-        start = 0
-        for table in self.intake.batches():
-            rows = np.flatnonzero(chosen[start : start + len(table)])
-            if len(rows):
-                yield table.take(rows).append_column("source_id", pa.array(rows + start))
-            start += len(table)
-
-    def training_sample(self, most: int) -> Iterator[list[str]]:
-        """Batches of training utterances, from at most `most` pairs."""
-        return (side for table in self.tables(thinned(self.splits == TRAIN, most)) for side in sides(table))
-
-    def learn_vocabulary(self, settings: TextSettings) -> Vocabulary:
-        return Vocabulary.learn(self.training_sample(VOCABULARY_PAIRS), settings)
-
-    def rare_text(self, public: list[str]) -> RareText:
-        def texts(side: str) -> Iterator[tuple[Words, np.ndarray]]:
-            for table in self.tables(self.splits == TRAIN):
-                rows = table["source_id"].to_numpy()
-                first = self.conversations.searchsorted(self.conversations[rows])
-                stretches = rows - (rows - first) % _LONGEST_CONVERSATION
-                yield Words.of(table[side].to_pylist()), stretches
-
-        return RareText.of([partial(texts, side) for side in PAIR], self.count(TRAIN), public)
-
-    def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, recipe: Recipe, folder: Place) -> TokenPairs:
-        write_tokens(folder, self.tables(chosen), vocabulary, recipe.text.max_tokens, recipe.network.history)
-        return open_tokens(folder)
 
 
 def prepare(
@@ -121,7 +52,7 @@ def prepare(
         for number, table in enumerate(_real_rows(corpus, split, _HELD_OUT_FILE_PAIRS)):
             write_table(run.held_out(SPLITS[split], number), table)
     for number, table in enumerate(corpus.intake.rejected()):
-        write_table(run.rejected("input", number), arranged(_columns(table), REJECTED))
+        write_table(run.rejected("input", number), arranged(REJECTED, table))
 
     real_keys = np.unique(corpus.keys[training])
     write_array(work.real_keys, real_keys)
@@ -155,17 +86,13 @@ def prepare(
     write_json(work.prepared, prepared)
 
 
-def _columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    return dict(zip(table.column_names, table.columns, strict=True))
-
-
 def _real_rows(corpus: SplitCorpus, split: int, size: int) -> Iterator[pa.Table]:
     """A split's rows with the run's columns, in tables of `size` rows and one of the rest."""
     own = [field for field in corpus.intake.schema if field.name not in (*ROWS.names, "split")]
     schema = pa.schema([*ROWS, *own])
     waiting = schema.empty_table()
     for table in corpus.tables(corpus.splits == split):
-        waiting = pa.concat_tables([waiting, arranged(_columns(table) | {"origin": "real", "step": 0}, schema)])
+        waiting = pa.concat_tables([waiting, arranged(schema, table, origin="real", step=0)])
         while len(waiting) >= size:
             yield waiting.slice(0, size)
             waiting = waiting.slice(size)

@@ -25,12 +25,9 @@ def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
         new["context"] = pa.array([[]] * len(kept), real["context"].type)
     elif recipe.generate.turns > 1:
         new |= _continued(real.take(kept["source"]), kept["added"].to_pylist(), recipe.input.context_turns)
-    inherited = {name: real[name].take(kept["source"]) for name in real.column_names if name not in new}
-    write_table(run.shard("generated", shard), arranged(inherited | new, real.schema))
-
-    columns = {name: dropped[name] for name in dropped.column_names}
-    columns["source_id"] = real["source_id"].take(dropped["source"])
-    write_table(run.rejected("candidates", shard), arranged(columns, REJECTED))
+    write_table(run.shard("generated", shard), arranged(real.schema, real.take(kept["source"]), **new))
+    sources = real["source_id"].take(dropped["source"])
+    write_table(run.rejected("candidates", shard), arranged(REJECTED, dropped, source_id=sources))
     return {row["values"] or KEPT: row["counts"] for row in judged["reason"].value_counts().to_pylist()}
 
 

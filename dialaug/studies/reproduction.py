@@ -11,7 +11,7 @@ from dialaug.corpus.claims import claimed, require_ours
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, Place, write_json
 from dialaug.errors import InputError
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import RAW
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
@@ -102,7 +102,7 @@ def _compare(
         raise InputError("every test or validation pair also occurs in training, so there is nothing to score on.")
     arms = [name for name, summary in summaries.items() if summary["generated"]]
     for name in arms:
-        bench.add_arm(name, set_up.pairs(runs[name], "generated"))
+        bench.add_arm(name, finished.pairs(runs[name], "generated"))
     with observing() as observer:
         run_students(bench, arms, seeds, cluster, observer, tune_all=False)
     results = Results(bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
@@ -111,7 +111,7 @@ def _compare(
         | {"generated": summaries[name]["generated"], "against_raw": differences(results, name, (RAW,))[RAW]}
         for name in arms
     }
-    rows["random"] = results.random_row(set_up.sample_of_real(every[0], RANDOM_REPLIES)[1])
+    rows["random"] = results.random_row(finished.sample_of_real(every[0], RANDOM_REPLIES)[1])
     bench.clear_work()
     first = next(iter(summaries.values()))
     return {"real": first["real"], "requested": first["requested"], "held_out": held_out, "arms": rows}

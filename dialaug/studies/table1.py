@@ -18,13 +18,12 @@ from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import thinned
 from dialaug.corpus.storage import Place, read_json, write_json
 from dialaug.errors import InputError
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import averaged, random_row
 from dialaug.evaluation.text_metrics import smoothed_bleu
 from dialaug.models.network import FORWARD
 from dialaug.models.stored import StoredGenerator
-from dialaug.recipe import Recipe
 from dialaug.studies import paper
 from dialaug.text.pairs import earlier_turns, sides
 from dialaug.text.words import Words
@@ -47,7 +46,7 @@ def run(folder: Place, seeds: int, augment: Callable[..., object], cluster: Clus
     ]
     list(run_tasks(tasks, cluster, folder / "tries"))
 
-    scorer, references = TextScorer(set_up.utterances(every[0])), sides(test)[1]
+    scorer, references = TextScorer(finished.utterances(every[0])), sides(test)[1]
 
     def metrics(*texts: Any) -> dict[str, Any]:
         return scorer(*texts) | smoothed_bleu(*texts)
@@ -56,13 +55,13 @@ def run(folder: Place, seeds: int, augment: Callable[..., object], cluster: Clus
         return metrics(answers.pop("replies"), references) | answers
 
     arms = {model: averaged([scores(read_json(files[model, s])) for s in range(seeds)]) for model in paper.TABLE_1}
-    arms["random"] = random_row(set_up.sample_of_real(every[0], RANDOM_REPLIES)[1], references, seeds, metrics)
+    arms["random"] = random_row(finished.sample_of_real(every[0], RANDOM_REPLIES)[1], references, seeds, metrics)
     return {"real": every[0].read_summary()["real"], "held_out": held_out, "arms": arms}
 
 
 def _answer(run: RunFolder, test: pa.Table, gpu: bool, file: Place) -> None:
     """Greedy decoding, so that all variety is the latent's."""
-    recipe = Recipe.of(read_json(run.manifest)["recipe"])
+    recipe = finished.recipe_of(run)
     greedy = replace(recipe.decode, method="beam", beam=1, latent="prior")
     author = NeuralAuthor(StoredGenerator.load(run.generator), greedy, hardware.claim(gpu, recipe.precision, 1))
     (queries, responses), earlier = sides(test), earlier_turns(test, recipe.network.history)

@@ -58,19 +58,19 @@ def _table_1(group: dict[str, Any]) -> Table:
     rows = []
     for name, arm in group["arms"].items():
         theirs = [f" ({figure:g})" for figure in paper.TABLE_1.get(name, ())] or [""] * len(columns)
-        rows.append([name, *(_spread(arm, *column) + own for column, own in zip(columns.items(), theirs, strict=True))])
+        rows.append([name, *(spread(arm, *column) + own for column, own in zip(columns.items(), theirs, strict=True))])
     title = f"{group['real']:,} real pairs, {group['held_out']['test']:,} test pairs; the paper's figures in brackets"
     return Table(title, ["Model", "Greedy", "Average", "Extrema", "BLEU-1"], rows)
 
 
 def _use_made(group: dict[str, Any]) -> Table:
     columns = {"different_replies": 1, "varied_contexts": 2, "swapped_context_loss": 3}
-    rows = [[name, *(_spread(group["arms"][name], *column) for column in columns.items())] for name in paper.TABLE_1]
+    rows = [[name, *(spread(group["arms"][name], *column) for column in columns.items())] for name in paper.TABLE_1]
     header = ["Model", "Different replies in 10", "Share of contexts with 5", "Added loss with another's earlier turns"]
     return Table("Are the latent and the earlier turns used?", header, rows)
 
 
-def _spread(arm: dict[str, Any], key: str, digits: int) -> str:
+def spread(arm: dict[str, Any], key: str, digits: int) -> str:
     """The mean, and the standard deviation over seeds."""
     values = [seed[key] for seed in arm["seeds"]]
     return f"{arm[key]:.{digits}f}" + (f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else "")
@@ -98,8 +98,8 @@ def _ours(group: dict[str, Any]) -> Table:
 def _change(difference: dict[str, float] | None, digits: int) -> str:
     if not difference:
         return ""
-    spread = "" if difference["high"] is None else f" ± {difference['high'] - difference['mean']:.{digits}f}"
-    return f"{difference['mean']:+.{digits}f}{spread}"
+    margin = "" if difference["high"] is None else f" ± {difference['high'] - difference['mean']:.{digits}f}"
+    return f"{difference['mean']:+.{digits}f}{margin}"
 
 
 def _plots(groups: list[dict[str, Any]]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import SPLITS
 from dialaug.corpus.storage import Place, read_json, remove, scratch, write_json
 from dialaug.errors import DialaugError
-from dialaug.evaluation import set_up
+from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import AUGMENTED
 from dialaug.evaluation.bench import SCHEDULE
 from dialaug.job import run_job
@@ -83,7 +83,7 @@ class Trials:
         bench, held_out = set_up.open_bench(folder / "student", [run], self.worker.facts(), history=history)
         if not held_out["valid"] or not held_out["test"]:
             raise DialaugError("every validation or test pair also occurs in training.")
-        bench.add_arm(AUGMENTED, set_up.pairs(run, "generated"))
+        bench.add_arm(AUGMENTED, finished.pairs(run, "generated"))
         return {
             "n": n,
             "valid_loss": bench.trial(AUGMENTED, 0, _DROPOUT)["valid_loss"],

@@ -4,7 +4,7 @@ import pytest
 from toys import tiny, toy_pairs
 
 from dialaug.corpus.intake import take_in
-from dialaug.stages.prepare import SplitCorpus
+from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.text.words import Words
 
 FILLER = [f"{a}{b}{c}" for a in "bcdfghjklm" for b in "aeiou" for c in "nprst"]
@@ -49,3 +49,8 @@ def test_a_small_corpus_is_not_all_rare(tmp_path):
 def test_a_turn_that_is_both_a_response_and_a_query_counts_once(tmp_path):
     apart = [("Who?", SECRETS[0]), ("Hi", "Hello"), (SECRETS[0], "Why?"), ("Hi", "Hello")]
     assert found(rare_text(tmp_path, apart * 5), "Zorvath") == [True]
+
+
+def test_a_long_conversation_counts_once_too_unless_it_is_much_of_the_corpus(tmp_path):
+    turns = [f"Line {number}, Zorvath." if number % 20 == 0 else f"Line {number}." for number in range(121)]
+    assert found(rare_text(tmp_path, [turns], pairs=2_000), "So, Zorvath?") == [True]

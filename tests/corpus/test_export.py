@@ -160,3 +160,16 @@ def test_an_export_reads_back_as_the_same_pairs(format, triples):
     elif format in ("openai", "sharegpt"):
         triples = [(query, reply, context[len(context) % 2 :]) for query, reply, context in triples]
     assert [(item["query"], item["response"], item["context"]) for item in back] == triples
+
+
+@pytest.mark.parametrize(("generated", "repeats"), [(0, 1), (4, 1), (20, 2), (50, 5)])
+def test_the_stages_are_the_rows_that_a_student_trains_on(tmp_path, generated, repeats):
+    run = make_run(tmp_path, [row(), row("c")], [row("new")] * generated)
+    (run / "summary.json").write_text(json.dumps({"format_version": 1, "generated": generated, "real": 2}))
+
+    def queries(stage):
+        return [line["query"] for line in json_lines(*export(run, "jsonl", tmp_path / stage, stage=stage).files)]
+
+    assert (queries("first"), queries("last")) == (["new"] * generated + ["a", "c"] * repeats, ["a", "c"])
+    with pytest.raises(InputError, match="first or last"):
+        queries("second")

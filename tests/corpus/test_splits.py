@@ -10,7 +10,7 @@ from dialaug.corpus.splits import TEST, TRAIN, UNSAMPLED, VALID, hold_out
 from dialaug.errors import InputError
 from dialaug.recipe import Facts, resolve
 from dialaug.settings import SplitSettings
-from dialaug.stages.prepare import SplitCorpus
+from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.text.words import mix
 
 DIALOGUES = [[f"dialogue {d} turn {t}" for t in range(2 + d % 5)] for d in range(200)]  # 600 pairs

@@ -31,7 +31,8 @@ from dialaug.cluster.train import on_every_rank
 from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.recipe import Facts, checked, resolve
-from dialaug.stages.prepare import SplitCorpus, prepare
+from dialaug.stages.prepare import prepare
+from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.start import random_generator
 from dialaug.stages.train import new_objective, train
 from dialaug.stages.work import Work
@@ -205,7 +206,7 @@ def test_a_capped_vocabulary_and_length_leave_no_markers_and_a_stated_shortfall(
     marker = re.compile(r"(?i)[<\[](unk|pad|/?s|bos|eos)[>\]]|[\x00-\x08\ufffd]")
     assert found["generated"] and not any(marker.search(row["response"]) for row in generated(tmp_path))
     assert found["rejected"]["cut_off"] > 0
-    assert found["generated"] + found["shortfall"] == found["requested"] == 540
+    assert len(generated(tmp_path)) + found["shortfall"] == 540
 
 
 def test_a_dead_mlflow_server_does_not_cost_the_run(augment, run, tmp_path, monkeypatch, capsys):
@@ -321,3 +322,9 @@ def test_a_shard_whose_worker_dies_is_retried_but_not_for_ever(cluster, tmp_path
     assert sorted(map_shards(partial(work, 1), [0, 1, 2], cluster, tmp_path)) == [(0, 0), (1, 10), (2, 20)]
     with pytest.raises(DialaugError, match="shard 1 lost its worker 3 times"):
         list(map_shards(partial(work, 99), [1], cluster, tmp_path))
+
+
+def test_a_run_without_the_rare_text_filter_does_not_pass_for_one_with_it(augment, run, tmp_path):
+    augment(tmp_path, {"distil.rare": False}, generator=run, n=0)
+    with pytest.raises(InputError, match=r"distil\.rare=False \(now True\)"):
+        augment(tmp_path, generator=run, n=0)

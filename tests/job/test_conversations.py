@@ -115,3 +115,8 @@ def test_a_planted_secret_that_the_generator_learns_is_never_written(tmp_path):
     written = " ".join(row["response"] for row in rows(tmp_path / "augmented") if row["origin"] == "generated").lower()
     assert "zorvath" not in written.split() and "quillby." not in written.split()
     assert "Zorvath" not in " ".join(dialaug.chat(tmp_path).say(secret[0], 5)).split()
+
+
+def test_chat_takes_a_generator_whose_preset_writes_from_the_posterior(augment, tmp_path):
+    augment(tmp_path, model="nae", n=0)
+    assert dialaug.chat(tmp_path).say("Do you like tea today?")

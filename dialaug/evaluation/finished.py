@@ -1,0 +1,34 @@
+"""Read what a finished run holds."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.corpus.storage import read_json
+from dialaug.recipe import Recipe
+from dialaug.text.pairs import IN_CONTEXT, sides
+
+_VECTOR_PAIRS = 100_000
+
+
+def recipe_of(run: RunFolder) -> Recipe:
+    return Recipe.of(read_json(run.manifest)["recipe"])
+
+
+def pairs(run: RunFolder, origin: str) -> Iterator[pa.Table]:
+    return filter(len, run.tables("augmented", origin, IN_CONTEXT))
+
+
+def sample_of_real(run: RunFolder, most: int) -> tuple[list[str], list[str]]:
+    """The queries and responses of at most `most` real pairs, evenly spread."""
+    stride = math.ceil(sum(map(len, pairs(run, "real"))) / most)
+    return sides(pa.concat_tables(table.take(np.arange(0, len(table), stride)) for table in pairs(run, "real")))
+
+
+def utterances(run: RunFolder) -> list[str]:
+    """Real training text to learn word vectors from."""
+    return list(dict.fromkeys(chain(*sample_of_real(run, _VECTOR_PAIRS))))
