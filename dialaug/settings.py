@@ -86,6 +86,7 @@ class DecodeSettings:
     temperature: float = within(0.6, 0.05, 5)
     min_p: float = within(0.05, 0, 1)
     repetition: float = within(1.0, 0, 100)
+    guidance: float = within(0.0, 0, 10)
     beam: int = within(5, 1, 64)
     batch: int = within(1_024, 1, 10**6)
 

@@ -27,7 +27,7 @@ from dialaug.recipe.defaults import offered_seconds
         ({"network.tied": "maybe"}, "network.tied must be true or false"),
         ({"model": "cvae", "loss.adversary_weight": 1}, "must be 0.0 for --model cvae"),
         ({"train.parts": 9, "train.batch": 8}, "train.parts (9) cannot exceed train.batch (8)"),
-        ({"network.context_dropout": 0}, "relevance filter needs"),
+        ({"network.context_dropout": 0}, "distil.relevance needs"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):

@@ -18,21 +18,22 @@ from dialaug.stages.start import random_generator
 from dialaug.stages.train import new_objective
 from dialaug.training.loop import Trainer
 
-_STEPS, _CHECK_STEPS = 12, 20
+_STEPS, _CHECK_STEPS = 16, 20
 
 
 def same_model(material: Material) -> tuple[float, float]:
-    """Each side goes over the same few batches twice, and the second pass counts."""
-    table, recipe = material.train[:: len(material.train) // (_STEPS * BATCH)][: _STEPS * BATCH], papers_seq2seq()
-    eole = Eole(material, "same-model", material.words)
-    train = partial(eole.train, table, None, PAPERS_WORDS, 500, _STEPS, tied=False, train_steps=2 * _STEPS)
+    """The second stretch of steps counts. Eole sorts many copies of the corpus at once, which spares it all padding."""
+    eole, recipe = Eole(material, "same-model", material.words), papers_seq2seq()
+    options = {"tied": False, "train_steps": 2 * _STEPS, "bucket_size": 100_000}
+    train = partial(eole.train, material.train, None, PAPERS_WORDS, 500, _STEPS, **options)
     peer = max(last_rate(train(use_amp=mixed)) for mixed in ([True, False] if PRECISION == "bf16" else [True]))
 
-    pairs = material.tokens(table, material.words, "same-model")
+    pairs = material.tokens(material.train, material.words, "same-model")
     objective = Objective(Generator.recurrent(PAPERS_WORDS, recipe.network), recipe.loss, [FORWARD])
-    trainer, batches = Trainer(objective, recipe.train, 0, all_cores()), pairs.epoch(BATCH, np.random.default_rng(0))
-    took = [seconds(lambda: [trainer.step(pairs, rows, 0) for rows in batches]) for _ in range(2)]
-    return pairs.lengths[:, 1].sum() / took[1], peer
+    trainer = Trainer(objective, recipe.train, 0, all_cores())
+    batches = pairs.epoch(BATCH, np.random.default_rng(0))[: 2 * _STEPS]
+    took = [seconds(partial(trainer.step, pairs, rows, 0)) for rows in batches]
+    return pairs.lengths[batches[_STEPS:], 1].sum() / sum(took[_STEPS:]), peer
 
 
 def papers_model(material: Material) -> tuple[Eole, float, float]:

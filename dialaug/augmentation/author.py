@@ -77,7 +77,7 @@ class NeuralAuthor:
 
         def search(rows: np.ndarray) -> torch.Tensor:
             targets = None if shown is None else self._stack(shown, rows)
-            prompt = self._generator.prompt(direction, self._contexts(given, rows), targets, rng)
+            prompt = self._generator.prompt(direction, self._contexts(given, rows), targets, rng, settings.guidance)
             if settings.method == "beam":
                 return self._generator.spelt(beam_search(prompt, self._limit, settings.beam))
             return self._generator.spelt(sample(prompt, self._limit, settings, rng, self._replays))

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from dialaug.hardware import Compute
 from dialaug.models.decoder import RecurrentNetwork
+from dialaug.models.encoder import Encoded
+from dialaug.models.guidance import guided
 from dialaug.models.network import BOTH, FORWARD, Contexts, Network, Prompt, Reconstruction, conditioned, silence
 from dialaug.settings import NetworkSettings
 from dialaug.text.batches import Batch
@@ -47,7 +49,9 @@ class Generator(nn.Module):
             return [self.networks[0].reconstruct(batch, directions)]
         return [self.networks[direction].reconstruct(batch, [direction]) for direction in directions]
 
-    def prompt(self, direction: int, contexts: Contexts, examples: Tensor | None, rng: torch.Generator) -> Prompt:
+    def prompt(
+        self, direction: int, contexts: Contexts, examples: Tensor | None, rng: torch.Generator, guidance: float = 0
+    ) -> Prompt:
         """Draw z from the prior, or from the posterior if there are examples [B, T] of the target."""
         network = self._network(direction)
         context = network.read(contexts, direction)
@@ -55,7 +59,12 @@ class Generator(nn.Module):
             latent = network.latent.prior(context.summary)
         else:
             latent = network.latent.posterior(network.encode(examples).summary, context.summary)
-        return network.begin(conditioned(latent.draw(rng), context.summary), context)
+        drawn = latent.draw(rng)
+        heard = network.begin(conditioned(drawn, context.summary), context)
+        if not guidance:
+            return heard
+        nothing = self._nothing(direction, context.ids)
+        return guided(heard, network.begin(conditioned(drawn, nothing.summary), nothing), guidance)
 
     def spelt(self, columns: Tensor) -> Tensor:
         """The ids of what a search has written."""
@@ -68,9 +77,12 @@ class Generator(nn.Module):
 
     def information(self, direction: int, contexts: Contexts, targets: Tensor) -> Tensor:
         """log p(x | c) - log p(x): how many nats likelier each target is for its context, [B]."""
-        network = self._network(direction)
-        nothing = network.read(silence(targets)[:, :1], direction).select(targets.new_zeros(len(targets)))
-        return network.surprise(targets, nothing) - self.surprise(direction, contexts, targets)
+        alone = self._network(direction).surprise(targets, self._nothing(direction, targets))
+        return alone - self.surprise(direction, contexts, targets)
+
+    def _nothing(self, direction: int, like: Tensor) -> Encoded:
+        """An empty context for each row of `like` [B, T]."""
+        return self._network(direction).read(silence(like)[:, :1], direction).select(like.new_zeros(len(like)))
 
 
 def initialise(module: nn.Module, settings: NetworkSettings) -> None:

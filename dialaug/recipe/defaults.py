@@ -52,8 +52,9 @@ def _check(flat: Flat) -> None:
         raise InputError("loss.adversary_weight must be above 0 for --model d-gan: only the critic teaches its prior.")
     if flat["train.parts"] > flat["train.batch"]:
         raise InputError(f"train.parts ({flat['train.parts']}) cannot exceed train.batch ({flat['train.batch']}).")
-    if flat["distil.relevance"] and not flat["network.context_dropout"]:
-        raise InputError("the relevance filter needs network.context_dropout above 0. Or set distil.relevance=0.")
+    for key in ("distil.relevance", "decode.guidance"):
+        if flat[key] and not flat["network.context_dropout"]:
+            raise InputError(f"{key} needs network.context_dropout above 0. Or set {key}=0.")
 
 
 def _auto(facts: Facts) -> Flat:

@@ -42,7 +42,7 @@ def prompter(device):
 
     def prompt(rows, seed=0):
         rng = torch.Generator(device).manual_seed(seed)
-        return generator.prompt(FORWARD, padded(VOCABULARY.encode(QUERIES[:rows])).to(device), None, rng), rng
+        return generator.prompt(FORWARD, padded(VOCABULARY.encode(QUERIES[:rows])).to(device), None, rng, 0.5), rng
 
     return prompt
 

@@ -9,7 +9,7 @@ from toys import batch_of, objective_of, paper_shaped, tiny, toy_pairs, vocabula
 from dialaug.errors import InputError
 from dialaug.models.generator import Generator
 from dialaug.models.latent import Gaussian
-from dialaug.models.network import BACKWARD, FORWARD
+from dialaug.models.network import BACKWARD, FORWARD, silence
 from dialaug.models.objective import Objective
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Facts, resolve
@@ -33,6 +33,22 @@ def test_padding_changes_no_loss(recipe):
     objective = objective_of(VOCABULARY, recipe).eval()
     wider = Batch(*(torch.nn.functional.pad(side, (0, 5), value=PAD) for side in BATCH[:2]))
     assert_close(all_terms(objective, wider), all_terms(objective, BATCH))
+
+
+@each_shape
+@torch.no_grad()
+def test_guidance_leans_each_step_away_from_the_one_with_no_context(recipe):
+    generator = objective_of(VOCABULARY, replace(recipe, network=replace(recipe.network, latent_kind="none"))).generator
+
+    def logits(contexts, guidance):
+        step, state, fixed = generator.eval().prompt(BACKWARD, contexts, None, torch.Generator(), guidance)
+        for tokens in BATCH.queries.T[:3]:
+            found, state = step(tokens, state, fixed)
+        return found
+
+    heard, unheard = logits(BATCH.responses, 0), logits(silence(BATCH.responses).expand_as(BATCH.responses), 0)
+    assert not torch.allclose(heard, unheard, atol=1e-3)
+    assert_close(logits(BATCH.responses, 0.5), heard + 0.5 * (heard - unheard))
 
 
 @each_shape
