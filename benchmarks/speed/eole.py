@@ -73,7 +73,7 @@ class Eole:
         } | training
         config = {"src_vocab": "words", "share_vocab": True, "src_vocab_size": 10**6, "tgt_vocab_size": 10**6}
         config |= {"data": data, "report_every": every, "seed": 1, "model": model, "training": training}
-        return self._run("train", config)
+        yield from self._run("train", config)
 
     def predict(self, queries: list[str], batch: int, **decoding: object) -> tuple[float, int]:
         """Seconds, and the tokens written."""

@@ -24,27 +24,29 @@ def beam_search(prompt: Prompt, max_tokens: int, width: int) -> Tensor:
     device = state[0].device
     written = torch.full((len(state[0]), max_tokens + 1), PAD, device=device)
     rows = torch.arange(len(written), device=device)
-    state, fixed = (_select(parts, rows.repeat_interleave(width)) for parts in (state, fixed))
-    paths = torch.full((len(rows), width, 1), START, device=device)  # [B, K, T]
+    paths = torch.full((len(rows), 1, 1), START, device=device)  # [B, K, T], though K is 1 until the first step
+    scores = torch.zeros(len(rows), 1, device=device)
     first_only = torch.where(torch.arange(width, device=device) == 0, 0.0, -torch.inf)
-    scores = first_only.repeat(len(rows), 1)
     for place in range(max_tokens + 1):
         last = paths[:, :, -1].flatten()
         logits, state = step(last, state, fixed)
         logits[:, :END].fill_(-torch.inf)  # PAD and START
         chances, tokens = heaviest(torch.softmax(logits, 1, out=logits), width)  # [B x K, K]
+        del logits  # so that the next step's can have its memory
         finished = is_over(last)[:, None]
         gains, tokens = torch.where(finished, first_only, chances.float().log()), tokens.masked_fill_(finished, PAD)
         scores, best = (scores.view(-1, 1) + gains).view(len(rows), -1).topk(width)
-        parents = best // width + width * torch.arange(len(rows), device=device)[:, None]  # into B x K
+        parents = best // width + paths.shape[1] * torch.arange(len(rows), device=device)[:, None]  # into B x K
         tokens = tokens.view(len(rows), -1).gather(1, best)
         paths = torch.cat([paths.flatten(0, 1)[parents], tokens[:, :, None]], 2)
         done = (tokens[:, 0] <= END) | (place == max_tokens)
-        if (place == max_tokens or (place + 1) % STRETCH[device.type] == 0) and done.any():
+        leaving = (place == max_tokens or (place + 1) % STRETCH[device.type] == 0) and bool(done.any())
+        if leaving:
             written[rows[done], : place + 1] = paths[done, 0, 1:]
             rows, paths, scores, parents = rows[~done], paths[~done], scores[~done], parents[~done]
             if not len(rows):
                 break
+        if leaving or not place:
             fixed = _select(fixed, parents.flatten())
         state = _select(state, parents.flatten())
     return written

@@ -45,6 +45,7 @@ def test_draws_follow_their_weights_across_blocks():
 def test_the_heaviest_columns_are_those_of_topk(width, count, seed):
     weights, count = torch.rand(5, width, generator=rng(seed)), min(count, width)
     assert all(map(torch.equal, heaviest(weights, count), weights.topk(count)))
+    assert torch.equal(heaviest(weights.bfloat16(), count)[0], weights.bfloat16().topk(count).values)
 
 
 def test_a_repetition_penalty_lowers_each_token_said_once_however_often_it_was_said():
