@@ -17,7 +17,7 @@ runs/chitchat.jsonl: examples/chitchat.py | install
 	$(BIN)/python $< $@
 
 demo: install runs/chitchat.jsonl
-	$(BIN)/dialaug augment runs/chitchat.jsonl -o runs/demo -n 2 --set train.epochs=12
+	$(BIN)/dialaug augment runs/chitchat.jsonl -o runs/demo -n 2 --base-model none --set train.epochs=12
 
 test: install
 	$(BIN)/pytest

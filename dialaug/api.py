@@ -49,7 +49,7 @@ def augment(
     Args:
         corpus: A path, a list of paths, a list of pairs or dialogues, an Arrow table or a Ray Dataset.
             `valid` and `test` take the same. Any path may be an s3:// address.
-        base_model: A Hugging Face model's name or folder. By default, or with "none", there is none.
+        base_model: A Hugging Face model's name or folder, or "none" to learn from the corpus alone.
         settings: What `--set` takes, such as {"distil.jaccard": 0.7}.
         progress: Show progress on standard error, as the command does.
         reading: How to read the corpus: `layout`, `query_column`, `response_column` and so on.
@@ -268,6 +268,7 @@ def reproduce(
     sizes: Sequence[int | None] = sorted(set(max_pairs)) if isinstance(max_pairs, Sequence) else [max_pairs]
     if study == "curve" and len(sizes) < 2:
         raise InputError("the curve needs several sizes, such as --max-pairs 5000,20000,50000.")
+    options.setdefault("base_model", "none")
     one_run = partial(augment, corpus, workers=workers, progress=progress, **options)
     folder = lasting_place(output)
     return reproduction.reproduce(study, folder, sizes, seeds, workers, one_run, partial(_observer, progress))

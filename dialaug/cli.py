@@ -54,7 +54,7 @@ BaseModel = Annotated[
     typer.Option(
         metavar="NAME|none",
         help="A Hugging Face causal language model, by name or folder, to start from.",
-        show_default="none",
+        show_default="distilgpt2 for English, if it takes under an hour",
     ),
 ]
 Turns = Annotated[int | None, typer.Option(metavar="K", help="Go on with each conversation for K new turns.")]

@@ -89,7 +89,9 @@ def _check_same_settings(run: RunFolder, manifest: dict[str, Any], request: Flat
     if manifest["generator_digest"] != digest:
         raise _used(run, "with another generator")
     facts = Facts(**manifest["facts"])
-    chose = {} if "distil.rare" in manifest["recipe"] else {"distil.rare": False}  # begun in format 1, without it
+    # A base model that was left open is chosen once, and a run begun in format 1 has no rare-text filter.
+    chose = {} if "base_model" in manifest["request"] else {"base_model": manifest["recipe"].get("base_model")}
+    chose |= {} if "distil.rare" in manifest["recipe"] else {"distil.rare": False}
     before, now = (resolve(chose | asked, facts).flat() for asked in (manifest["request"], request))
     # How the input was read matters only through the pairs, which are compared themselves.
     changed = [key for key in now if before[key] != now[key] and not key.startswith("input.")]

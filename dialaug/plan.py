@@ -18,7 +18,7 @@ from dialaug.order import Order
 from dialaug.progress import Observer
 from dialaug.recipe import Facts, Recipe, resolve
 from dialaug.recipe.cost import rough_seconds
-from dialaug.recipe.defaults import SUGGESTED_BASE, offered_seconds
+from dialaug.recipe.defaults import DEFAULT_BASE, base_model_offer
 from dialaug.stages.estimate import estimate
 from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.start import check_fit, informed_generator, random_generator
@@ -97,7 +97,7 @@ class Plan:
         timed = not (facts.gpus or order.manifest or (order.generator and recipe.base_model))
         here = replace(facts, cpus=min(facts.cpus, cluster.workers))
         parameters = self._base.parameters if timed and self._base else 0
-        offer = None if recipe.base_model else offered_seconds(order.request, facts)
+        offer = None if recipe.base_model else base_model_offer(order.request, facts)
         return {
             "recipe": asdict(recipe),
             "real": facts.pairs,
@@ -109,7 +109,7 @@ class Plan:
             "device": "GPU" if cluster.gpus else "CPU",
             "reuses_generator": order.generator is not None,
             "rough_seconds": round(rough_seconds(recipe, here, parameters, bool(order.generator))) if timed else None,
-            "option": offer and {"base_model": SUGGESTED_BASE, "rough_seconds": round(offer)},
+            "option": offer and {"base_model": DEFAULT_BASE, "rough_seconds": round(offer[1])},
         }
 
     def is_brief(self, machine: Cluster) -> bool:

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 
 from dialaug.errors import InputError
 from dialaug.recipe import KEYS, Facts, Recipe, checked, overridden, read_config, resolve
-from dialaug.recipe.defaults import offered_seconds
 
 
 @pytest.mark.parametrize(
@@ -98,19 +98,20 @@ TALK = Facts(precision="bf16", english=True, conversational=True)
 
 @pytest.mark.parametrize(
     ("request_", "facts"),
-    [({"base_model": "none"}, TALK), ({"size": "tiny"}, TALK), ({"train.epochs": 5}, TALK), ({}, Facts())],
+    [
+        ({"base_model": "none"}, TALK),
+        ({"size": "tiny"}, TALK),
+        ({"size": "paper"}, TALK),
+        ({"train.epochs": 5}, TALK),
+        ({"scheme": "n-n"}, TALK),
+        ({}, replace(TALK, english=False)),
+        ({"generate.turns": 3}, replace(TALK, conversational=False)),
+        ({}, replace(TALK, pairs=100_000)),
+    ],
 )
-def test_a_base_model_is_offered_where_it_suits_and_never_chosen_unasked(request_, facts):
-    assert offered_seconds({}, TALK) > 600 and resolve({}, TALK).base_model is None
-    assert offered_seconds(checked(request_), facts) is None
-
-
-def test_a_base_model_goes_on_with_conversations_unless_told_a_scheme():
-    def chosen(facts, **request):
-        recipe = resolve({"base_model": "any"} | request, facts)
-        return recipe.scheme, recipe.generate.turns
-
-    assert [chosen(TALK), chosen(TALK, scheme="1-n"), chosen(Facts())] == [("1-n", 5), ("1-n", 1), ("n-n", 1)]
+def test_a_base_model_is_chosen_only_where_it_pays_and_fits_in_an_hour(request_, facts):
+    assert resolve({}, TALK).base_model == "distilbert/distilgpt2"
+    assert resolve(checked(request_), facts).base_model is None
 
 
 def test_the_manual_lists_exactly_the_settings_that_exist():

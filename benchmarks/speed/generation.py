@@ -17,7 +17,7 @@ from dialaug.models.base import BaseModel
 from dialaug.models.generator import Generator
 from dialaug.models.network import FORWARD
 from dialaug.recipe import Facts, resolve
-from dialaug.recipe.defaults import SUGGESTED_BASE
+from dialaug.recipe.defaults import DEFAULT_BASE
 from dialaug.text.batches import padded
 from dialaug.text.pairs import sides
 from dialaug.text.vocabulary import END
@@ -85,10 +85,10 @@ def ray_overhead(material: Material) -> tuple[float, float]:
 
 def pretrained(material: Material) -> tuple[float, float]:
     """Both read real queries and sample at temperature 1."""
-    queries, compute, base = _queries(material, 640), all_cores(), BaseModel(SUGGESTED_BASE, print)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(SUGGESTED_BASE, padding_side="left")
+    queries, compute, base = _queries(material, 640), all_cores(), BaseModel(DEFAULT_BASE, print)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_BASE, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
-    model = transformers.AutoModelForCausalLM.from_pretrained(SUGGESTED_BASE, dtype=compute.dtype)
+    model = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_BASE, dtype=compute.dtype)
     sampling = {"do_sample": True, "top_k": 0, "min_new_tokens": _TOKENS, "max_new_tokens": _TOKENS}
 
     def theirs(batch: int) -> None:
@@ -98,7 +98,7 @@ def pretrained(material: Material) -> tuple[float, float]:
 
     peer = min(seconds(partial(theirs, batch)) for batch in (32, 128, 320))
 
-    recipe = resolve({"base_model": SUGGESTED_BASE, "decode.temperature": 1.0, "text.max_tokens": 50}, Facts(PAIRS))
+    recipe = resolve({"base_model": DEFAULT_BASE, "decode.temperature": 1.0, "text.max_tokens": 50}, Facts(PAIRS))
     network = base.network([text for side in sides(material.train) for text in side], recipe.text, recipe.network)
     network.output.bias.data[END] = -torch.inf
     generator, rng = Generator([network]).ready(compute), torch.Generator()

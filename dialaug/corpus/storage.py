@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from dialaug.corpus.s3 import DRAFT, S3Path
 from dialaug.errors import InputError, PathLike, blame
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of run folders and generators. Every earlier version must still open."""
 
 Place = Path | S3Path

@@ -1,6 +1,6 @@
 """How long a recipe will take, from a count of its arithmetic alone.
 
-It is rough, but takes no time. `--dry-run` measures instead.
+It is rough, but the same every time, so a default may depend on it. `--dry-run` measures instead.
 """
 
 from dialaug.recipe.keys import Facts, Recipe
@@ -27,7 +27,8 @@ def rough_seconds(recipe: Recipe, facts: Facts, base_parameters: int = 0, traine
     token = 2 * (reading + writing) / _RATES["gpu" if facts.gpus else recipe.precision] + _TOKEN_SECONDS
     directions, workers = 1 if network.history else 2, facts.gpus or facts.cpus
     training = 3 * directions * facts.pairs * recipe.train.epochs * (not trained)
-    each = (2 if recipe.scheme == "n-n" else 1) + (2 * directions if recipe.distil.relevance else 0)
+    written = (2 if recipe.scheme == "n-n" else 1) * (1.6 if recipe.decode.guidance else 1)  # which reads no context
+    each = written + (2 * directions if recipe.distil.relevance else 0)
     generation = each * facts.pairs * recipe.n * candidates_per_row(recipe)
     trainers = min(workers, recipe.train.parts * recipe.train.threads)
     writers = min(workers, -(-facts.pairs // recipe.generate.shard_pairs))

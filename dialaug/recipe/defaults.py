@@ -6,21 +6,36 @@ from dialaug.errors import InputError
 from dialaug.recipe.cost import rough_seconds
 from dialaug.recipe.keys import Facts, Flat, Recipe
 
-SUGGESTED_BASE, SUGGESTED_BASE_PARAMETERS = "distilbert/distilgpt2", 43_000_000
+DEFAULT_BASE, DEFAULT_BASE_PARAMETERS = "distilbert/distilgpt2", 43_000_000
+_HOUR = 3_600
 _MULTI_TURN = ("hred", "vhred", "d-gan")
 _WITH_BASE: Flat = {"network.shared": True, "network.init_range": None, "network.word_vectors": None}
 
 
-def offered_seconds(request: Flat, facts: Facts) -> float | None:
-    """What the suggested base model would take, if it suits the corpus and the request leaves the choice open."""
-    settled = any(key.startswith(("base_model", "text.", "network.", "train.")) for key in request)
-    if settled or request.get("size", "auto") != "auto" or not facts.english:
-        return None
-    return rough_seconds(resolve(request | {"base_model": SUGGESTED_BASE}, facts), facts, SUGGESTED_BASE_PARAMETERS)
-
-
 def resolve(request: Flat, facts: Facts) -> Recipe:
     """Fill in all that a checked request leaves open."""
+    if offer := base_model_offer(request, facts):
+        recipe, seconds = offer
+        # Only going on with conversations has been measured to pay.
+        if facts.conversational and "scheme" not in request and seconds <= _HOUR:
+            return recipe
+    return _filled(request, facts)
+
+
+def base_model_offer(request: Flat, facts: Facts) -> tuple[Recipe, float] | None:
+    """The default base model's recipe and seconds, if it suits the corpus and the request leaves the choice open.
+
+    Settings of the network or its training are taken to be meant for one that learns from the corpus alone.
+    """
+    settled = any(key.startswith(("base_model", "text.", "network.", "train.")) for key in request)
+    plain = request.get("size", "auto") == "auto" and request.get("model", "cvae-gan") == "cvae-gan"
+    if settled or not plain or not facts.english:
+        return None
+    recipe = _filled(request | {"base_model": DEFAULT_BASE}, facts)
+    return recipe, rough_seconds(recipe, facts, DEFAULT_BASE_PARAMETERS)
+
+
+def _filled(request: Flat, facts: Facts) -> Recipe:
     flat: Flat = Recipe(precision=facts.precision).flat() | {"distil.rare": True}
     size, model, base = ((flat | request)[key] for key in ("size", "model", "base_model"))
     flat |= SIZES[size](facts)
@@ -156,6 +171,7 @@ def _pretrained(request: Flat, facts: Facts) -> Flat:
         "decode.temperature": 0.9,
         "decode.min_p": 0.0,
         "decode.repetition": 0.0,
+        "decode.guidance": 0.5 if request.get("network.context_dropout", True) else 0.0,
         "decode.batch": 2_048 if facts.gpus else 320,
         # It writes best forwards. Going on with a conversation also costs half of what n-n does.
         "generate.first": "query",

@@ -44,7 +44,7 @@ def describe_plan(plan: dict[str, Any]) -> str:
     ]
     if option := plan["option"]:
         lines.append(
-            f"Option: --base-model {option['base_model']} writes more coherent English, "
+            f"Option: --base-model {option['base_model']} writes better English, "
             f"and would take roughly {_minutes(option['rough_seconds'])} here."
         )
     if plan["rejected"]:

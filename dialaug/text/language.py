@@ -1,4 +1,4 @@
-"""Whether a corpus is in English, the one language that the suggested base model knows."""
+"""Whether a corpus is in English, the one language that the default base model knows."""
 
 from collections.abc import Sequence
 

@@ -60,15 +60,16 @@ def tune(
             if not record:
                 manifest = plan.fit(cluster.facts())
                 record = {key: manifest[key] for key in ("format_version", "id", "facts")}
-                record |= {"asked": asked}
+                record |= {"asked": asked, "base_model": plan.recipe.base_model}
                 plan.check_base()
             return _sweep(plan, record, space, cluster, observer)
 
 
 def _sweep(plan: Plan, record: dict[str, Any], space: Space, cluster: Cluster, observer: Observer) -> dict[str, Any]:
     order, folder = plan.order, plan.order.run.path
+    shared = {"base_model": record.get("base_model")} | order.request  # format 2 chose none
     # The trials read a copy of the pairs that is already split and sampled.
-    own = {key: value for key, value in order.request.items() if not key.startswith(("input.", "max_pairs"))}
+    own = {key: value for key, value in shared.items() if not key.startswith(("input.", "max_pairs"))}
     facts = Facts(**record["facts"])
     trials = Trials(folder, own, replace(facts, gpus=min(1, facts.gpus), cpus=1), cluster.alone())
     defaults = {key: trials.recipe({}).flat()[key] for key in space.domains}
@@ -82,8 +83,7 @@ def _sweep(plan: Plan, record: dict[str, Any], space: Space, cluster: Cluster, o
         rows = _run(trials, space, defaults, record["id"], cluster, observer)
         found = {"format_version": FORMAT_VERSION, "space": space.described(), **rows}
         write_text(
-            folder / "best.yaml",
-            yaml.safe_dump(order.request | trials.needed(found["best"]["settings"]), allow_unicode=True),
+            folder / "best.yaml", yaml.safe_dump(shared | trials.needed(found["best"]["settings"]), allow_unicode=True)
         )
         write_sweep_report(folder, found)
         write_json(folder / _RESULT, found)
