@@ -71,8 +71,14 @@ class Material:
         return table.filter([max(own) <= 32 for own in zip(*lengths, strict=True)])[:_VALID_PAIRS]
 
     @cached_property
+    def valid_in_words(self) -> pa.Table:
+        """Those whose responses have only words of training. Others would cost a model of words far more than ours."""
+        known = {word for ids in self.words.encode(sides(self.train)[1]) for word in ids}
+        return self.valid.filter([known.issuperset(ids) for ids in self.words.encode(sides(self.valid)[1])])
+
+    @cached_property
     def words(self) -> Vocabulary:
-        """The paper's: the commonest 40,000 words. Others are spelt out, so that losses compare."""
+        """The paper's: the commonest 40,000 words."""
         return Vocabulary.learn(sides(self.train), papers_seq2seq().text)
 
     @cached_property

@@ -38,38 +38,39 @@ def same_model(material: Material) -> tuple[float, float]:
 
 def papers_model(material: Material) -> tuple[Eole, float, float]:
     """Eole trained on the paper's model, with the seconds to its best validation loss, and that loss in all."""
-    return _trained(material, "paper", material.words, 500, tied=False)
+    return _trained(material, "paper", material.valid_in_words, material.words, 500, tied=False)
 
 
 def to_loss(material: Material) -> tuple[float, float]:
     _, peer, loss = papers_model(material)
-    return _our_seconds(material, loss), peer
+    return _our_seconds(material, material.valid_in_words, loss), peer
 
 
 def to_loss_same_size(material: Material) -> tuple[float, float]:
     width = _default(material).network.hidden
-    _, peer, loss = _trained(material, "same-size", material.subwords, width, tied=True, learning_rate=0.003)
-    return _our_seconds(material, loss), peer
+    options = {"tied": True, "learning_rate": 0.003}
+    _, peer, loss = _trained(material, "same-size", material.valid, material.subwords, width, **options)
+    return _our_seconds(material, material.valid, loss), peer
 
 
-def _trained(material: Material, name: str, vocabulary, width: int, **options) -> tuple[Eole, float, float]:
+def _trained(material: Material, name: str, valid, vocabulary, width: int, **options) -> tuple[Eole, float, float]:
     eole, epoch = Eole(material, name, vocabulary), math.ceil(len(material.train) / BATCH)
     stopping = {"early_stopping": 2, "early_stopping_criteria": "ppl", "train_steps": 50 * epoch}
-    log = eole.train(material.train, material.valid, len(vocabulary), width, epoch // 2, **stopping, **options)
+    log = eole.train(material.train, valid, len(vocabulary), width, epoch // 2, **stopping, **options)
     took, loss = min(learning_curve(log, eole.folder / "curve.json"), key=lambda point: point[1])
-    return eole, took, loss * material.tokens(material.valid, vocabulary, "valid").lengths[:, 1].sum()
+    return eole, took, loss * material.tokens(valid, vocabulary, "valid").lengths[:, 1].sum()
 
 
 def _default(material: Material) -> Recipe:
     return finished.recipe_of(material.run)
 
 
-def _our_seconds(material: Material, wanted: float) -> float:
+def _our_seconds(material: Material, table, wanted: float) -> float:
     """The default CVAE-GAN learns both directions, and is judged by its bound on the loss of the responses."""
     recipe = _default(material)
     train, valid = (
-        material.tokens(table, material.subwords, name, recipe.text.max_tokens)
-        for name, table in (("train", material.train), ("valid", material.valid))
+        material.tokens(pairs, material.subwords, name, recipe.text.max_tokens)
+        for name, pairs in (("train", material.train), ("valid", table))
     )
     objective = new_objective(random_generator(material.subwords, recipe), recipe)
     trainer, rng = Trainer(objective, replace(recipe.train, parts=1), 0, all_cores()), np.random.default_rng(0)
