@@ -268,7 +268,6 @@ def reproduce(
     sizes: Sequence[int | None] = sorted(set(max_pairs)) if isinstance(max_pairs, Sequence) else [max_pairs]
     if study == "curve" and len(sizes) < 2:
         raise InputError("the curve needs several sizes, such as --max-pairs 5000,20000,50000.")
-    options.setdefault("base_model", "none")
     one_run = partial(augment, corpus, workers=workers, progress=progress, **options)
     folder = lasting_place(output)
     return reproduction.reproduce(study, folder, sizes, seeds, workers, one_run, partial(_observer, progress))

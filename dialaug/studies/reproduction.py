@@ -53,7 +53,7 @@ def reproduce(
     augment: Callable[..., dict[str, Any]],
     observing: Callable[[], AbstractContextManager[Observer]],
 ) -> dict[str, Any]:
-    """`augment` is `dialaug.augment` with the corpus and the user's flags filled in, and no base model.
+    """`augment` is `dialaug.augment` with the corpus and the user's flags filled in.
 
     Runs are named by what they are, so studies that share a folder share them and their generators.
     """
