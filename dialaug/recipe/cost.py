@@ -7,8 +7,12 @@ from dialaug.recipe.keys import Facts, Recipe
 
 # Operations a second that a whole job gets from one worker. The GPU's is a cautious guess, not a measurement.
 _RATES = {"bf16": 2.5e11, "fp32": 0.8e11, "gpu": 1e13}
-START_UP_SECONDS = 30
 _TOKEN_SECONDS = 3e-6  # of all that is not arithmetic, which is most of a tiny model's cost
+
+
+def start_up_seconds(workers: int) -> int:
+    """Ray's. One worker does without it."""
+    return 30 if workers > 1 else 0
 
 
 def candidates_per_row(recipe: Recipe) -> float:
@@ -32,4 +36,4 @@ def rough_seconds(recipe: Recipe, facts: Facts, base_parameters: int = 0, traine
     generation = each * facts.pairs * recipe.n * candidates_per_row(recipe)
     trainers = min(workers, recipe.train.parts * recipe.train.threads)
     writers = min(workers, -(-facts.pairs // recipe.generate.shard_pairs))
-    return START_UP_SECONDS * (workers > 1) + token * facts.mean_turn * (training / trainers + generation / writers)
+    return start_up_seconds(workers) + token * facts.mean_turn * (training / trainers + generation / writers)

@@ -18,7 +18,7 @@ from dialaug.corpus.storage import scratch, write_table
 from dialaug.models.network import FORWARD
 from dialaug.models.stored import StoredGenerator
 from dialaug.recipe import Recipe
-from dialaug.recipe.cost import START_UP_SECONDS, candidates_per_row
+from dialaug.recipe.cost import candidates_per_row, start_up_seconds
 from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.train import new_objective
 from dialaug.text.pairs import PAIR, earlier_turns, sides
@@ -69,7 +69,7 @@ def estimate(
     return {
         "train_seconds": round(training * _OVERHEAD),
         "generate_seconds": round(generation * _OVERHEAD),
-        "total_seconds": round((training + generation) * _OVERHEAD + START_UP_SECONDS * (workers > 1)),
+        "total_seconds": round((training + generation) * _OVERHEAD + start_up_seconds(workers)),
         "final_bytes": round(written),
         # While it runs there is a second copy of the candidates, and two checkpoints of five vectors.
         "peak_bytes": round(written + candidates * row_bytes + (0 if trained else 40 * parameters)),

@@ -18,16 +18,17 @@ def write_shard(run: RunFolder, recipe: Recipe, shard: int) -> dict[str, int]:
     judged = Work(run).rounds.judged(shard, recipe.generate.rounds).sort_by("source")
     is_kept = judged["reason"].is_null()
     kept, dropped = judged.filter(is_kept), judged.filter(pc.invert(is_kept))
+    sources = real.take(kept["source"])
 
     new = {name: kept[name] for name in ("query", "response", "step", "relevance")} | {"origin": "generated"}
     if recipe.scheme != "1-n":
         # The earlier turns led up to the real query, not to a new one.
         new["context"] = pa.array([[]] * len(kept), real["context"].type)
     elif recipe.generate.turns > 1:
-        new |= _continued(real.take(kept["source"]), kept["added"].to_pylist(), recipe.input.context_turns)
-    write_table(run.shard("generated", shard), arranged(real.schema, real.take(kept["source"]), **new))
-    sources = real["source_id"].take(dropped["source"])
-    write_table(run.rejected("candidates", shard), arranged(REJECTED, dropped, source_id=sources))
+        new |= _continued(sources, kept["added"].to_pylist(), recipe.input.context_turns)
+    write_table(run.shard("generated", shard), arranged(real.schema, sources, **new))
+    source_ids = real["source_id"].take(dropped["source"])
+    write_table(run.rejected("candidates", shard), arranged(REJECTED, dropped, source_id=source_ids))
     return {row["values"] or KEPT: row["counts"] for row in judged["reason"].value_counts().to_pylist()}
 
 
