@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import sacrebleu
 from sacrebleu.metrics.bleu import BLEU
 
 from dialaug.errors import InputError
-from dialaug.text.words import HAN, OTHER_UNSPACED
+from dialaug.text.words import HAN, OTHER_UNSPACED, ngrams
 
 ORDERS = (1, 2, 3, 4)
 TOKENIZERS = ("13a", "zh", "char", "none")
 _SCRIPT_SHARE = 0.1
+_COUNTED_ROWS = 100  # sacrebleu holds the n-grams of all the references that it is given
 
 
 def choose_tokenizer(references: Sequence[str]) -> str:
@@ -31,8 +34,23 @@ def tokenized(texts: Sequence[str], tokenizer: str) -> list[list[str]]:
 
 def distinct(rows: list[list[str]], n: int) -> float:
     """Different n-grams over all n-grams, pooled over the rows. No n-gram spans two rows."""
-    grams = [gram for row in rows for gram in zip(*(row[start:] for start in range(n)), strict=False)]
-    return 100 * len(set(grams)) / len(grams) if grams else 0.0
+    words = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64)
+    grams, _ = ngrams(words, np.repeat(np.arange(len(rows)), list(map(len, rows))), n)
+    return 100 * len(np.unique(grams)) / len(grams) if len(grams) else 0.0
+
+
+def _bleu(rows: list[list[str]], references: list[list[str]]) -> dict[str, float]:
+    """The n-grams are counted once for all four orders."""
+    counter, parts = BLEU(tokenize="none", smooth_method="none", force=True), []
+    for start in range(0, len(rows), _COUNTED_ROWS):
+        own, wanted = ([" ".join(row) for row in side[start : start + _COUNTED_ROWS]] for side in (rows, references))
+        parts.append(counter.corpus_score(own, [wanted]))
+    hits, totals = np.sum([(part.counts, part.totals) for part in parts], 0).tolist()
+    lengths = sum(part.sys_len for part in parts), sum(part.ref_len for part in parts)
+    return {
+        f"bleu_{n}": min(100.0, BLEU.compute_bleu(hits[:n], totals[:n], *lengths, "none", max_ngram_order=n).score)
+        for n in ORDERS
+    }
 
 
 def text_scores(hypotheses: Sequence[str], references: Sequence[str], tokenizer: str | None = None) -> dict[str, Any]:
@@ -40,15 +58,8 @@ def text_scores(hypotheses: Sequence[str], references: Sequence[str], tokenizer:
     tokenizer = tokenizer or choose_tokenizer(references)
     if tokenizer not in TOKENIZERS:
         raise InputError(f"--tokenizer must be one of {', '.join(TOKENIZERS)}, not {tokenizer!r}.")
-    rows, reference_rows = tokenized(hypotheses, tokenizer), tokenized(references, tokenizer)
-    counter = BLEU(tokenize="none", smooth_method="none", force=True)
-    counts = counter.corpus_score([" ".join(row) for row in rows], [[" ".join(row) for row in reference_rows]])
-    scores: dict[str, Any] = {}
-    for n in ORDERS:  # the n-grams are counted once for all four
-        bleu = BLEU.compute_bleu(
-            counts.counts[:n], counts.totals[:n], counts.sys_len, counts.ref_len, "none", max_ngram_order=n
-        )
-        scores[f"bleu_{n}"] = min(100.0, bleu.score)
+    rows = tokenized(hypotheses, tokenizer)
+    scores: dict[str, Any] = _bleu(rows, tokenized(references, tokenizer))
     scores |= {f"distinct_{n}": distinct(rows, n) for n in ORDERS}
     scores["signature"] = (
         f"scale:0-100|bleu:corpus|smooth:none|case:mixed|tok:{tokenizer}"

@@ -49,9 +49,12 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> 
     found = []
     if summary["shortfall"] > 0.05 * summary["requested"]:
         causes = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common(3))
+        advice = "Ask for fewer with -n, or raise generate.attempts."
+        if dropped["cut_off"] > dropped.total() / 2 and summary["input"]["truncated"] > summary["real"] / 4:
+            advice = f"Many real turns are longer than text.max_tokens ({recipe.text.max_tokens}) too: raise it."
         found.append(
             f"{summary['shortfall']:,} of the {summary['requested']:,} pairs requested could not be made. "
-            f"Most candidates fell to: {causes}. Ask for fewer with -n, or raise generate.attempts."
+            f"Most candidates fell to: {causes}. {advice}"
         )
     if summary["real"] < _FEW_PAIRS and not recipe.base_model:
         found.append(

@@ -33,3 +33,10 @@ def test_a_healthy_run_has_no_warning():
 def test_each_trouble_has_its_warning(change, words):
     (warning,) = warnings(HEALTHY | change, Counter(looping=2, repeat=9), Recipe())
     assert words in warning
+
+
+@pytest.mark.parametrize(("truncated", "advice"), [(9_000, "text.max_tokens (50)"), (10, "generate.attempts")])
+def test_a_shortfall_blames_the_length_limit_only_if_real_turns_pass_it_too(truncated, advice):
+    summary = HEALTHY | {"shortfall": 90_000, "input": {"truncated": truncated}}
+    (warning,) = warnings(summary, Counter(cut_off=9, looping=2), Recipe())
+    assert advice in warning
