@@ -1,6 +1,6 @@
 """How many real pairs is a run's augmentation worth? Prints the table of docs/results.md.
 
-python benchmarks/worth.py CORPUS FOLDER RUN... [--times 2,4,7] [--dropouts 0.2,0.35,0.5]
+python benchmarks/worth.py CORPUS FOLDER RUN... [--times 2,4,7] [--dropout 0.35]
 
 The RUNs must be evaluated, and made from one --max-pairs sample of CORPUS. Students are trained, in
 FOLDER and resumably, on larger samples that contain it, with one seed, and scored on the first run's test
@@ -23,8 +23,9 @@ from dialaug.corpus.splits import TEST, TRAIN, VALID
 from dialaug.corpus.storage import read_json, scratch
 from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import AUGMENTED, NOISE, RAW
-from dialaug.evaluation.bench import DROPOUTS, Bench
+from dialaug.evaluation.bench import Bench
 from dialaug.evaluation.results import Results
+from dialaug.evaluation.schedule import finish
 from dialaug.recipe import Facts
 from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.studies.tables import spread
@@ -45,10 +46,6 @@ def larger_bench(run: RunFolder, corpus: str, size: int, folder: Path, machine: 
     return bench, split.count(TRAIN)
 
 
-def tune_and_score(bench: Bench, dropouts: list[float]) -> None:
-    bench.score(RAW, 0, min(dropouts, key=lambda dropout: bench.trial(RAW, 0, dropout)["valid_loss"]))
-
-
 def worth(loss: float, curve: dict[float, float]) -> str:
     """`curve` has the loss for each multiple of the real pairs."""
     times, losses = zip(*sorted(curve.items(), reverse=True), strict=True)
@@ -61,11 +58,14 @@ def line(name: str, arm: dict, *more: str) -> str:
     return f"| {' | '.join([name, *(spread(arm, *column) for column in COLUMNS.items()), *more])} |"
 
 
-def main(corpus: str, folder: Path, runs: list[RunFolder], times: list[int], dropouts: list[float], workers) -> None:
+def main(corpus: str, folder: Path, runs: list[RunFolder], times: list[int], dropout: float | None, workers) -> None:
     real = runs[0].read_summary()["real"]
     with connected(workers) as cluster:
         made = [larger_bench(runs[0], corpus, real * k, folder / f"{k}", cluster.facts()) for k in times]
-        tasks = [partial(tune_and_score, bench, dropouts) for bench, _ in made]
+        tasks = [
+            partial(bench.score, RAW, 0, dropout) if dropout else partial(finish, bench, RAW, 0, RAW)
+            for bench, _ in reversed(made)
+        ]
         list(run_tasks(tasks, cluster, folder / "tries"))
     arms = read_json(runs[0].verdict)["arms"]
     larger = {size: Results(bench, 1).row(RAW) for bench, size in made}
@@ -88,6 +88,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("runs", nargs="+", type=lambda text: RunFolder(Path(text).resolve()))
     parser.add_argument("--times", default=[2, 4, 7], type=lambda text: [int(k) for k in text.split(",")])
-    parser.add_argument("--dropouts", default=DROPOUTS, type=lambda text: [float(p) for p in text.split(",")])
+    parser.add_argument("--dropout", type=float, help="in place of tuning it, which takes three times as long")
     parser.add_argument("--workers", type=int)
     main(**vars(parser.parse_args()))

@@ -217,7 +217,7 @@ def rate_quality(
     from dialaug.studies import rating
 
     require_count("--items", items, 10_000)
-    folders = [_finished(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    folders = [_finished(run) for run in _several(runs)]
     return rating.quality(folders, local_path(output, "-o"), items, seed)
 
 
@@ -237,11 +237,11 @@ def rate_preference(
     return rating.preference(_finished(run), arms, local_path(output, "-o"), items, seed)
 
 
-def rate_tally(study: PathLike, answers: Sequence[PathLike] = ()) -> dict[str, Any]:
+def rate_tally(study: PathLike, answers: PathLike | Sequence[PathLike] = ()) -> dict[str, Any]:
     """Sum up the answers to a rating study: those named, or else those in its folder."""
     from dialaug.studies.tally import tally
 
-    return tally(Path(study), [Path(file) for file in answers])
+    return tally(Path(study), [Path(file) for file in _several(answers)])
 
 
 @explaining_storage()
@@ -290,6 +290,10 @@ def _finished(run: PathLike) -> "RunFolder":
     folder = RunFolder(reachable(run, "RUN"))
     folder.read_summary()
     return folder
+
+
+def _several(paths: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
 def _observer(progress: bool) -> AbstractContextManager["Observer"]:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dialaug.cluster.data import run_tasks
+from dialaug.cluster.data import map_shards, run_tasks
 from dialaug.cluster.session import Cluster, connected
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
@@ -15,6 +15,7 @@ from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import ARMS, AUGMENTED, NOISE
 from dialaug.evaluation.bench import SCHEDULE, Bench
 from dialaug.evaluation.description import describe
+from dialaug.evaluation.drift import relevance_of_steps
 from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import Results
 from dialaug.evaluation.schedule import tuned, waves
@@ -67,7 +68,6 @@ def evaluate(
             arms["random"] = results.random_row(finished.sample_of_real(run, RANDOM_REPLIES)[1])
             found = {"arms": arms, "differences": differences(results)}
             verdict = decide(found["differences"], held_out["test"])
-        manifest = read_json(run.manifest)
         record = {
             "format_version": FORMAT_VERSION,
             **verdict._asdict(),
@@ -75,13 +75,13 @@ def evaluate(
             "seeds": seeds,
             "held_out": held_out,
             **found,
-            "corpus": describe(run, manifest["recipe"]["scheme"], generated),
+            "corpus": _described(run, generated, bench, cluster),
             "student": {key: asdict(bench.recipe)[key] for key in ("text", "network", "train", "decode")},
             "rows_digest": rows,
             "vectors": source,
             "seconds": round(time.monotonic() - started, 1),
         }
-        _log(record, run, manifest["id"], summary["mlflow_run_id"], observer)
+        _log(record, run, read_json(run.manifest)["id"], summary["mlflow_run_id"], observer)
         write_report(run, summary, record)
         write_json(run.verdict, record)
         bench.clear_work()
@@ -104,6 +104,18 @@ def run_students(
         for _ in run_tasks(tasks, cluster, bench.work / "tries"):
             done += 1
             observer.advance(done)
+
+
+def _described(run: RunFolder, generated: int, bench: Bench, cluster: Cluster) -> dict[str, Any] | None:
+    recipe = finished.recipe_of(run)
+    corpus = describe(run, recipe.scheme, generated)
+    # Only a generator that has had contexts hidden can score relevance.
+    if corpus and not recipe.distil.relevance and recipe.network.context_dropout:
+        steps, gpu = [row["step"] for row in corpus["by_step"]], bench.gpu
+        work = map_shards(lambda _: relevance_of_steps(run, generated, steps, gpu), [0], cluster, bench.work / "tries")
+        for row, relevance in zip(corpus["by_step"], dict(work)[0], strict=True):
+            row["relevance"] = relevance
+    return corpus
 
 
 def _log(record: dict[str, Any], run: RunFolder, run_id: str, parent: str | None, observer: Observer) -> None:

@@ -28,4 +28,8 @@ def aligned_lines(first: Texts, second: Texts, encoding: str) -> tuple[list[str]
 def _lines(source: Texts, encoding: str) -> tuple[str, list[str]]:
     if isinstance(source, str | os.PathLike):
         return str(source), [line.strip() for _, line in read_lines(local_path(source, "a file"), encoding)]
-    return "a list", list(source)
+    texts = list(source)
+    for number, text in enumerate(texts, 1):
+        if not isinstance(text, str):
+            raise InputError(f"item {number} of a list is a {type(text).__name__}. Give one text for each line.")
+    return "a list", texts

@@ -31,7 +31,6 @@ from dialaug.text.tokens import TokenPairs, open_tokens, write_tokens
 from dialaug.text.vocabulary import Vocabulary
 from dialaug.training.loop import Trainer
 
-DROPOUTS = (0.2, 0.35, 0.5)
 _REAL, _VALID, _RESULT = "real", "valid", "result.json"
 _STUDENT = {
     "model": "s2s",
@@ -43,7 +42,7 @@ _STUDENT = {
     "decode.beam": 1,  # a wider beam finds "Yes." for every query
     "decode.batch": 1_024,
 }
-SCHEDULE = 2
+SCHEDULE = 3
 """Goes up when students are trained differently, so that their scores are never mixed with older ones."""
 _FIRST_PASSES, _FIRST_STEPS = 3, 300
 _DECAY_BY_PAIRS = 30_000  # the weights then forget in about one pass

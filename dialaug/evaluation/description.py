@@ -9,6 +9,7 @@ import pyarrow as pa
 from dialaug.augmentation.jaccard import similarities
 from dialaug.augmentation.schemes import NEW_SIDES
 from dialaug.corpus.run_folder import RunFolder
+from dialaug.evaluation.finished import sample_of_generated
 from dialaug.evaluation.text_metrics import choose_tokenizer, distinct, tokenized
 from dialaug.settings import Scheme
 from dialaug.text.pairs import sides
@@ -20,12 +21,8 @@ _COLUMNS = ["query", "response", "source_id"]
 
 def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] | None:
     """Measured on the generated sides of a seeded sample of rows, and on the same sides of their sources."""
-    rng = np.random.default_rng(0)
-    share = _SAMPLE / max(1, generated)
-    chunks = [table.filter(rng.random(len(table)) < share) for table in run.tables("augmented", "generated", _COLUMNS)]
-    if not sum(map(len, chunks)):
+    if not len(new := sample_of_generated(run, _COLUMNS, _SAMPLE / max(1, generated))):
         return None
-    new = pa.concat_tables(chunks)
     written = [sides(new)[side] for side in NEW_SIDES[scheme]]
     new_words = Words.of([text for texts in written for text in texts])
 

@@ -29,6 +29,13 @@ def sample_of_real(run: RunFolder, most: int) -> tuple[list[str], list[str]]:
     return sides(pa.concat_tables(table.take(np.arange(0, len(table), stride)) for table in pairs(run, "real")))
 
 
+def sample_of_generated(run: RunFolder, columns: list[str], share: float) -> pa.Table:
+    """Seeded and at random, since a stride could fall in step with the chains."""
+    rng = np.random.default_rng(0)
+    chunks = [table.filter(rng.random(len(table)) < share) for table in run.tables("augmented", "generated", columns)]
+    return pa.concat_tables(chunks) if chunks else pa.table({name: [] for name in columns})
+
+
 def utterances(run: RunFolder) -> list[str]:
     """Real training text to learn word vectors from."""
     return list(dict.fromkeys(chain(*sample_of_real(run, _VECTOR_PAIRS))))

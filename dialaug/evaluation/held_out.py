@@ -37,13 +37,15 @@ def unseen(
     return [(table.filter(thinned(~own, limit)), int(own.sum())) for table, own, limit in splits]
 
 
-def groups(test: pa.Table) -> np.ndarray:
-    """Number the pairs [P] so that those which are not independent share a number: by conversation.
+def groupings(test: pa.Table) -> list[np.ndarray]:
+    """Two ways to number the pairs [P] so that those which are not independent share a number.
 
-    A few long logs are too few to tell a spread from, and are cut into stretches.
+    One is by conversation: a few long logs are too few to tell a spread from, and are cut into stretches.
+    The other is by query, since a post may have many replies.
     """
-    found = conversations(test["dialogue_id"].to_numpy(), *(Words.of(side).keys for side in sides(test)))
-    return found if found[-1] + 1 >= _FEWEST_GROUPS else np.arange(len(test)) * _FEWEST_GROUPS // len(test)
+    queries, responses = (Words.of(side).keys for side in sides(test))
+    found = conversations(test["dialogue_id"].to_numpy(), queries, responses)
+    return [found if found[-1] + 1 >= _FEWEST_GROUPS else np.arange(len(test)) * _FEWEST_GROUPS // len(test), queries]
 
 
 def rival_queries(queries: list[str]) -> np.ndarray | None:

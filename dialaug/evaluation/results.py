@@ -2,16 +2,19 @@
 
 import math
 import random
+import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from dialaug.corpus.storage import read_table
 from dialaug.evaluation.arms import BenchFolder
-from dialaug.evaluation.held_out import groups
+from dialaug.evaluation.held_out import groupings
 from dialaug.evaluation.intervals import Measure, estimate
-from dialaug.evaluation.text_metrics import text_scores
+from dialaug.evaluation.text_metrics import choose_tokenizer, text_scores, tokenized
 
 TextMetrics = Callable[[Sequence[str], Sequence[str]], dict[str, Any]]
 
@@ -20,14 +23,14 @@ class Results:
     def __init__(self, bench: BenchFolder, seeds: int, text_metrics: TextMetrics = text_scores) -> None:
         self._bench, self._seeds, self._text_metrics = bench, seeds, text_metrics
         test = read_table(bench.test_file)
-        self._references, self._dialogues = test["response"].to_pylist(), groups(test)
+        self._references, self._groupings = test["response"].to_pylist(), groupings(test)
 
     def measures(self, arm: str) -> dict[str, Measure]:
         """The two that decide. R@1/10 is missing if the test set has fewer than ten different queries."""
         nats, hits = self._column(arm, "nats"), self._column(arm, "hit")
-        found = {"loss_per_character": Measure(nats, self._column(arm, "characters")[0], self._dialogues)}
+        found = {"loss_per_character": Measure(nats, self._column(arm, "characters")[0], self._groupings)}
         if hits.dtype == bool:
-            found["recall_at_1"] = Measure(100.0 * hits, np.ones(hits.shape[1]), self._dialogues)
+            found["recall_at_1"] = Measure(100.0 * hits, np.ones(hits.shape[1]), self._groupings)
         return found
 
     def row(self, arm: str) -> dict[str, Any]:
@@ -44,6 +47,13 @@ class Results:
 
     def random_row(self, real_responses: Sequence[str]) -> dict[str, Any]:
         return random_row(real_responses, self._references, self._seeds, self._text_metrics)
+
+    def stock_row(self, real_responses: Sequence[str]) -> dict[str, Any]:
+        """What a metric gives for one reply to every query: the commonest words, at the usual length."""
+        rows = tokenized(real_responses, choose_tokenizer(self._references))
+        commonest = Counter(chain.from_iterable(rows)).most_common(statistics.median_low(map(len, rows)))
+        replies = [" ".join(word for word, _ in commonest)] * len(self._references)
+        return averaged([self._text_metrics(replies, self._references)])
 
     def _column(self, arm: str, name: str) -> np.ndarray:
         files = (self._bench.scores_file(arm, seed) for seed in range(self._seeds))

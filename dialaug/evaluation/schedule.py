@@ -5,14 +5,25 @@ from functools import partial
 from typing import Any
 
 from dialaug.evaluation.arms import RAW
-from dialaug.evaluation.bench import DROPOUTS, Bench
+from dialaug.evaluation.bench import Bench
 
 Task = Callable[[], object]
+DROPOUTS = (0.1, 0.2, 0.35, 0.5, 0.65)
 
 
 def tuned(bench: Bench, arm: str) -> list[dict[str, Any]]:
-    """An arm's trials with the first seed, best first by validation loss. Every arm has as many."""
-    return sorted((bench.trial(arm, 0, dropout) for dropout in DROPOUTS), key=lambda trial: trial["valid_loss"])
+    """An arm's three trials with the first seed, best first by validation loss.
+
+    Two neighbouring rates suit the corpus's size, and the third lies beyond the better of those. A fixed
+    three would leave a small corpus's baseline with too little dropout, and so easy to beat.
+    """
+
+    def ranked(rates: Sequence[float]) -> list[dict[str, Any]]:
+        return sorted((bench.trial(arm, 0, rate) for rate in rates), key=lambda trial: trial["valid_loss"])
+
+    low = 2 if bench.recipe.network.dropout > DROPOUTS[1] else 1
+    start = low - (ranked(DROPOUTS[low : low + 2])[0]["dropout"] == DROPOUTS[low])
+    return ranked(DROPOUTS[start : start + 3])
 
 
 def finish(bench: Bench, arm: str, seed: int, tune_on: str) -> None:
@@ -20,24 +31,18 @@ def finish(bench: Bench, arm: str, seed: int, tune_on: str) -> None:
 
 
 def waves(bench: Bench, arms: Sequence[str], seeds: int, *, tune_all: bool = True) -> Iterator[list[Task]]:
-    """Lists of tasks. Those of one list can run at once, when the lists before it are done.
+    """Lists of tasks, the longest first. Those of one list can run at once, when the list before it is done.
 
     `arms` are those besides raw. Without `tune_all` they take raw's dropout, which can only favour raw.
     """
+    tuning = (RAW, *arms) if tune_all else (RAW,)
     waiting = [
         (arm, seed) for arm in (RAW, *arms) for seed in range(seeds) if not bench.scores_file(arm, seed).exists()
     ]
-
-    def grid(arm: str) -> list[Task]:
-        return [partial(bench.trial, arm, 0, dropout) for dropout in DROPOUTS if (arm, 0) in waiting]
-
-    def finishing(raw: bool) -> list[Task]:
-        return [
-            partial(finish, bench, arm, seed, arm if tune_all else RAW)
-            for arm, seed in reversed(waiting)  # the first seed's are the quickest, so they go last
-            if (arm == RAW) == raw
-        ]
-
-    yield grid(RAW) + [partial(bench.pretrain, arm, seed) for arm, seed in waiting if arm != RAW]
-    yield finishing(raw=True) + [task for arm in arms if tune_all for task in grid(arm)]
-    yield finishing(raw=False)
+    first = [(arm, 0) for arm in tuning if (arm, 0) in waiting]
+    rest = [student for student in waiting if student not in first]
+    yield [
+        *(partial(tuned, bench, arm) for arm, _ in first),
+        *(partial(bench.pretrain, arm, seed) for arm, seed in rest if arm != RAW),
+    ]
+    yield [partial(finish, bench, arm, seed, arm if tune_all else RAW) for arm, seed in rest + first]

@@ -71,7 +71,8 @@ def text_scores(hypotheses: Sequence[str], references: Sequence[str], tokenizer:
 def smoothed_bleu(hypotheses: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
     """The BLEU of Zhao et al. (2017), which Li et al. follow: sentence-level, NLTK's smoothing method 7.
 
-    Only for comparing with the paper: random replies score well on it, and it moves with NLTK's version.
+    Only for comparing with the paper: a stock reply scores well on it, a perfect one scores over 100,
+    and it moves with NLTK's version.
     """
     import nltk  # slow to import, and `dialaug score` does without it
     from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
@@ -83,5 +84,5 @@ def smoothed_bleu(hypotheses: Sequence[str], references: Sequence[str]) -> dict[
     for n in ORDERS:  # a call for each, since this smoothing borrows from whatever higher orders are asked for
         total = sum(sentence_bleu([reference], row, [1 / n] * n, smoothing) for row, reference in rows)
         scores[f"smoothed_bleu_{n}"] = 100 * total / len(rows)
-    signature = f"scale:0-100|bleu:sentence-mean|smooth:method7|tok:{tokenizer}|nltk:{nltk.__version__}"
+    signature = f"scale:x100|bleu:sentence-mean|smooth:method7|tok:{tokenizer}|nltk:{nltk.__version__}"
     return scores | {"smoothed_signature": signature}

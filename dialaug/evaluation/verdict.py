@@ -14,8 +14,8 @@ Differences = dict[str, dict[str, Estimate]]
 
 ADVICE = {
     "helps": (
-        "Train on the generated rows with real rows mixed in (`export --stage first`), and then on the real rows alone "
-        "(`--stage last`), stopping each by validation loss."
+        "Train on the generated rows with real rows mixed in (`export --stage first`), with weight decay, and then on "
+        "the real rows alone (`--stage last`) at 0.4 times the learning rate. Stop each by validation loss."
     ),
     "no_gain": "Train on the real pairs alone: nothing here shows that the generated rows are worth using.",
     "hurts": "Do not train on the generated rows; use the real pairs alone.",
@@ -40,7 +40,8 @@ def decide(found: Differences, test_pairs: int) -> Verdict:
         return Verdict(
             "no_gain",
             f"Too few test pairs to tell: {test_pairs:,} do not occur in training, and a verdict needs "
-            f"{FEWEST_TEST_PAIRS}, with ten different queries. Give `augment` a larger --test.",
+            f"{FEWEST_TEST_PAIRS}, with ten different queries. Make a new run with more: `--test FILE`, or "
+            "`--set split.share=0.15`.",
         )
     if found[RAW][LOSS]["low"] is None:
         return Verdict("no_gain", "One seed cannot tell a gain from luck.")

@@ -12,8 +12,9 @@ from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, Place, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation import finished, set_up
-from dialaug.evaluation.arms import RAW
+from dialaug.evaluation.arms import NOISE, RAW
 from dialaug.evaluation.results import Results
+from dialaug.evaluation.schedule import tuned
 from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
 from dialaug.evaluation.verdict import differences
 from dialaug.progress import Observer
@@ -100,18 +101,21 @@ def _compare(
     bench, held_out = set_up.open_bench(every[0].path.parent / f"{study}-students", every + others, cluster.facts())
     if not held_out["valid"] or not held_out["test"]:
         raise InputError("every test or validation pair also occurs in training, so there is nothing to score on.")
-    arms = [name for name, summary in summaries.items() if summary["generated"]]
-    for name in arms:
+    counts = {name: summary["generated"] for name, summary in summaries.items() if summary["generated"]}
+    for name in counts:
         bench.add_arm(name, finished.pairs(runs[name], "generated"))
+    if counts and study != "curve":  # a second round of training can help by itself, and this row shows how much
+        counts[NOISE] = max(counts.values())
+        bench.add_arm(NOISE, set_up.noise_pairs(every[0], counts[NOISE]))
     with observing() as observer:
-        run_students(bench, arms, seeds, cluster, observer, tune_all=False)
+        run_students(bench, list(counts), seeds, cluster, observer, tune_all=False)
     results = Results(bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
-    rows = {RAW: results.row(RAW)} | {
-        name: results.row(name)
-        | {"generated": summaries[name]["generated"], "against_raw": differences(results, name, (RAW,))[RAW]}
-        for name in arms
+    rows = {RAW: results.row(RAW) | {"tuning": tuned(bench, RAW)}} | {
+        name: results.row(name) | {"generated": count, "against_raw": differences(results, name, (RAW,))[RAW]}
+        for name, count in counts.items()
     }
-    rows["random"] = results.random_row(finished.sample_of_real(every[0], RANDOM_REPLIES)[1])
+    responses = finished.sample_of_real(every[0], RANDOM_REPLIES)[1]
+    rows |= {"random": results.random_row(responses), "stock": results.stock_row(responses)}
     bench.clear_work()
     first = next(iter(summaries.values()))
     return {"real": first["real"], "requested": first["requested"], "held_out": held_out, "arms": rows}

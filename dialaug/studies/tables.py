@@ -34,6 +34,8 @@ def write_results(folder: Place, found: dict[str, Any]) -> None:
     tables = [kind(group) for group in groups for kind in kinds]
     signature = groups[0]["arms"]["random"]["smoothed_signature"]
     scale = f"Seeds: {found['seeds']}. BLEU is the paper's smoothed one ({signature})."
+    if "|tok:zh|" in signature:
+        scale += " It and Distinct-n count characters, where the paper counts words."
     write_json(folder / f"{study}.json", found)
     write_text(
         folder / f"{study}.md",
@@ -103,11 +105,12 @@ def _change(difference: dict[str, float] | None, digits: int) -> str:
 
 
 def _plots(groups: list[dict[str, Any]]) -> dict[str, Any]:
-    labels = _LABELS | {key: label for key, (label, _) in _DECIDING.items()}
+    """As in the paper, the change from raw."""
     plots: dict[str, Any] = {}
-    for key, label in labels.items():
+    for key, label in (_LABELS | {key: label for key, (label, _) in _DECIDING.items()}).items():
         for group in groups:
             for name, arm in group["arms"].items():
-                if name != "random" and key in arm:
-                    plots.setdefault(label, {}).setdefault(name.replace("_", " "), []).append((group["real"], arm[key]))
+                if "against_raw" in arm and key in arm:
+                    points = plots.setdefault(label, {}).setdefault(f"{name.replace('_', ' ')} minus raw", [])
+                    points.append((group["real"], arm[key] - group["arms"]["raw"][key]))
     return plots

@@ -11,7 +11,7 @@ from nltk.metrics.agreement import AnnotationTask
 
 from dialaug.corpus.storage import read_versioned
 from dialaug.errors import InputError
-from dialaug.evaluation.intervals import Estimate, around
+from dialaug.evaluation.intervals import Estimate, around, wilson
 from dialaug.studies.rating import KEY, QUESTIONS
 
 Vote = tuple[str, int, Any]  # rater, item, value
@@ -42,7 +42,7 @@ def tally(folder: Path, files: Sequence[Path]) -> dict[str, Any]:
     else:
         for rater, item, place in votes["better"]:
             for own_place, system in enumerate(systems[item]):
-                scores[system]["preferred"].append((rater, item, 100.0 * (own_place == place)))
+                scores[system]["preferred"].append((rater, item, own_place == place))
         chosen = [(rater, item, systems[item][place]) for rater, item, place in votes["better"]]
         agreement = {"better": _alpha(chosen, binary_distance)}
     columns = [*QUESTIONS["quality"], "overall", "preferred"]
@@ -52,7 +52,7 @@ def tally(folder: Path, files: Sequence[Path]) -> dict[str, Any]:
         "items": len(systems),
         "items_rated": len({vote[1] for own in votes.values() for vote in own}),
         "systems": {
-            system: {column: _mean(scores[system][column]) for column in columns if column in scores[system]}
+            system: {name: _mean(scores[system][name], key["kind"]) for name in columns if name in scores[system]}
             for system in sorted(scores)
         },
         "agreement": agreement,
@@ -73,13 +73,18 @@ def _read_answers(file: Path, key: dict[str, Any]) -> tuple[str, list[tuple[str,
         raise InputError(f"{file} is not as the rating page saved it.") from None
 
 
-def _mean(votes: list[Vote]) -> Estimate:
+def _mean(votes: list[Vote], kind: str) -> Estimate:
     """Over items, each the mean of its raters: more raters of one item are not more items."""
     by_item = defaultdict(list)
     for _, item, value in votes:
         by_item[item].append(value)
     means = np.array([np.mean(values) for values in by_item.values()])
-    return around(float(means.mean()), [means])
+    if kind == "preference":
+        found, scale, ends = wilson(float(means.mean()), len(means)), 100, (0, 1)
+    else:
+        found, scale, ends = around(float(means.mean()), [means]), 1, (1, 3)
+    low, high = (None if end is None else scale * float(np.clip(end, *ends)) for end in (found["low"], found["high"]))
+    return Estimate(mean=scale * found["mean"], low=low, high=high)
 
 
 def _alpha(votes: list[Vote], distance: Any) -> float | None:

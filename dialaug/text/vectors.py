@@ -38,7 +38,7 @@ def check_vectors(path: Path) -> None:
 def _entries(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     width = 0
     with naming(path):
-        for number, line in read_lines(path, "utf-8-sig"):
+        for number, line in read_lines(path, "utf-8-sig", "Save binary word vectors in the text format first."):
             head = line.split(maxsplit=1)
             if not head or (width and not is_wanted(head[0])):
                 continue

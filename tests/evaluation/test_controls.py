@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from dialaug.evaluation.arms import NOISE, RAW
 from dialaug.evaluation.bench import Bench, student_recipe
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.evaluation.results import Results
-from dialaug.evaluation.schedule import waves
+from dialaug.evaluation.schedule import tuned, waves
 from dialaug.evaluation.verdict import decide, differences
 from dialaug.recipe import Facts
 from dialaug.text.tokens import open_tokens
@@ -90,6 +91,21 @@ def test_raw_is_tuned_as_much_as_any_arm_and_its_best_trial_is_used(bench):
     assert [trial["dropout"] for trial in trials("raw-1-*")] == [best["dropout"]]
 
 
+@pytest.mark.parametrize(
+    ("pairs", "best", "tried"),
+    [(10_000, 0.9, [0.65, 0.5, 0.35]), (10_000, 0.3, [0.35, 0.2, 0.5]), (100_000, 0, [0.1, 0.2, 0.35])],
+)
+def test_the_search_for_dropout_follows_the_validation_loss(pairs, best, tried):
+    asked = set()
+
+    def trial(arm, seed, dropout):
+        asked.add(dropout)
+        return {"dropout": dropout, "valid_loss": abs(dropout - best)}
+
+    bench = SimpleNamespace(recipe=student_recipe("auto", Facts(pairs)), trial=trial)
+    assert [one["dropout"] for one in tuned(bench, RAW)] == tried and asked == set(tried)
+
+
 def test_the_first_stage_has_one_real_row_for_five_others(bench, monkeypatch):
     def spelt(pairs):
         return Counter(tuple(row[row > 0].tolist()) for row in pairs.batch(np.arange(len(pairs))).queries)
@@ -101,4 +117,4 @@ def test_the_first_stage_has_one_real_row_for_five_others(bench, monkeypatch):
 
 def test_nothing_is_done_twice_and_a_new_seed_adds_only_its_own_work(bench):
     assert not any(waves(bench, [NOISE], SEEDS))
-    assert [len(tasks) for tasks in waves(bench, [NOISE], SEEDS + 1)] == [1, 1, 1]
+    assert [len(tasks) for tasks in waves(bench, [NOISE], SEEDS + 1)] == [1, 2]

@@ -53,3 +53,9 @@ def test_a_compressed_file_is_read_and_named_in_the_signature(tmp_path):
 def test_a_bad_file_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=f"vectors.txt.*{message}"):
         scores(tmp_path, ["a"], ["b"], content)
+
+
+def test_binary_vectors_are_told_from_a_wrong_encoding(tmp_path):
+    (tmp_path / "vectors.bin").write_bytes(b"1 1\na \x00\x00\x80\xbf\n")
+    with pytest.raises(InputError, match="in the text format"):
+        dialaug.score(["a"], ["a"], vectors=tmp_path / "vectors.bin")

@@ -29,7 +29,7 @@ def test_distinct_is_pooled_and_no_bigram_spans_two_outputs():
 @pytest.mark.parametrize("seed", range(5))
 def test_bleu_agrees_with_sacrebleu_and_nltk(seed):
     rng = random.Random(seed)
-    ours, theirs = ([rng.choices("abc", k=rng.randint(4, 9 + extra)) for _ in range(40)] for extra in (0, seed))
+    ours, theirs = ([rng.choices("abc", k=rng.randint(4, 9 + extra)) for _ in range(130)] for extra in (0, seed))
     hypotheses, references = ([" ".join(row) for row in rows] for rows in (ours, theirs))
     found = dialaug.score(hypotheses, references)
     for n in (1, 2, 3, 4):
@@ -42,7 +42,7 @@ def test_bleu_agrees_with_sacrebleu_and_nltk(seed):
     smoothed = [
         sentence_bleu([r], h, [0.5, 0.5], SmoothingFunction().method7) for h, r in zip(ours, theirs, strict=True)
     ]
-    assert smoothed_bleu(hypotheses, references)["smoothed_bleu_2"] == approx(100 * sum(smoothed) / 40)
+    assert smoothed_bleu(hypotheses, references)["smoothed_bleu_2"] == approx(100 * sum(smoothed) / 130)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,11 @@ def test_files_as_people_save_them_keep_their_lines_in_step(tmp_path, capsys):
         main(["score", str(tmp_path / "h"), str(tmp_path / "r"), "--json"])
     expected = dialaug.score(["we can go now", "", "fine thanks"], ["we can go home", "no", "fine thanks"])
     assert json.loads(capsys.readouterr().out) == expected
+
+
+def test_several_references_for_a_line_are_refused():
+    with pytest.raises(dialaug.InputError, match="item 1 of a list is a list"):
+        dialaug.score(["a"], [["a", "b"]])
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
-from dialaug.evaluation.held_out import groups, rival_queries, unseen
-from dialaug.evaluation.intervals import Measure, around, estimate
+from dialaug.evaluation.held_out import groupings, rival_queries, unseen
+from dialaug.evaluation.intervals import Measure, around, estimate, wilson
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.evaluation.verdict import decide
 from dialaug.text.pairs import keys_of
@@ -59,10 +59,25 @@ def test_the_interval_covers_a_true_zero_whether_luck_comes_from_seeds_or_dialog
 
     def arm():
         by_seed, by_dialogue = rng.normal(0, seed_spread, (3, 1)), rng.normal(0, dialogue_spread, 50)[dialogues]
-        return Measure(by_seed + by_dialogue + rng.normal(0, 0.1, (3, 300)), np.ones(300), dialogues)
+        return Measure(by_seed + by_dialogue + rng.normal(0, 0.1, (3, 300)), np.ones(300), [dialogues])
 
     found = [estimate(arm(), arm()) for _ in range(600)]
     assert 0.92 < np.mean([one["low"] < 0 < one["high"] for one in found]) < 0.99
+
+
+def test_the_interval_covers_a_true_zero_when_a_post_has_many_replies():
+    rng, posts = np.random.default_rng(0), np.arange(600) % 30
+    found = groupings(pa.table({"query": posts.astype(str), "response": ["r"] * 600, "dialogue_id": range(600)}))
+
+    def arm():
+        return Measure(rng.normal(0, 1, 30)[posts] + rng.normal(0, 1, (3, 600)), np.ones(600), found)
+
+    assert 0.92 < np.mean([one["low"] < 0 < one["high"] for one in (estimate(arm(), arm()) for _ in range(600))]) < 0.99
+
+
+def test_a_wilson_interval_worked_by_hand():
+    # With no misses, its lower end is n / (n + z ** 2).
+    assert wilson(1, 10) == approx({"mean": 1, "low": 10 / 13.8415, "high": 1}, abs=1e-4)
 
 
 def test_pairs_seen_in_training_are_left_out_and_counted():
@@ -81,9 +96,8 @@ def test_a_long_response_that_is_a_training_query_is_left_out():
 
 def test_one_long_test_log_is_cut_into_stretches_for_the_interval():
     def sizes(dialogues):
-        return set(
-            np.bincount(groups(pa.table({"query": ["q"] * 100, "response": ["r"] * 100, "dialogue_id": dialogues})))
-        )
+        test = pa.table({"query": ["q"] * 100, "response": ["r"] * 100, "dialogue_id": dialogues})
+        return set(np.bincount(groupings(test)[0]))
 
     assert (sizes([0] * 100), sizes(np.arange(100) // 4)) == ({5}, {4})
 
@@ -100,3 +114,4 @@ def test_noise_changes_about_one_word_in_ten_in_any_script(text):
     copies = list(noisy_copies([text] * 500 + ["solo"] * 50, random.Random(0)))
     assert 0.3 < copies.count(text) / 500 < 0.45  # 0.9 ** 10, and a few changes that change nothing
     assert all(copies) and any(len(copy) < len(text) for copy in copies[:500])
+    assert any(" " in copy for copy in noisy_copies([text] * 100, random.Random(0))) == (" " in text)

@@ -100,3 +100,14 @@ def test_relevance_by_step_counts_the_rejected_candidates_too(verdict, run):
     found = verdict["corpus"]["by_step"][0]
     assert found["kept"] + found["rejected"] == len(first)
     assert found["relevance"] == pytest.approx(sum(scores) / len(scores))
+
+
+def test_relevance_by_step_is_measured_on_the_rows_if_the_filter_was_off(evaluated, tmp_path):
+    copy = shutil.copytree(evaluated, tmp_path / "copy")
+    (copy / "verdict.json").unlink()
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["recipe"]["distil.relevance"] = 0
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    scores = [row["relevance"] for row in rows(copy / "augmented") if row["step"] == 1]
+    first = dialaug.evaluate(copy, seeds=2, workers=2)["corpus"]["by_step"][0]
+    assert first["relevance"] == pytest.approx(sum(scores) / len(scores), abs=1e-3)

@@ -65,8 +65,8 @@ def test_preferences_are_unblinded_with_an_interval_and_agreement(evaluated, tmp
     for rater, chosen in choices.items():
         answer(tmp_path, rater, [{"better": str(pair.index(arm))} for pair, arm in zip(order, chosen, strict=True)])
     found = dialaug.rate_tally(tmp_path)
-    # Items at 100, 100, 50 and 0: a standard error of 23.94, and t = 3.182.
-    assert found["systems"]["augmented"]["preferred"] == approx({"mean": 62.5, "low": -13.67, "high": 138.67}, abs=0.01)
+    # Items at 100, 100, 50 and 0: Wilson's interval for 62.5% of 4.
+    assert found["systems"]["augmented"]["preferred"] == approx({"mean": 62.5, "low": 21.94, "high": 90.81}, abs=0.01)
     # Disagreement is 2/8 within items and 30/56 among all votes.
     assert found["agreement"]["better"] == approx(1 - (2 / 8) / (30 / 56))
 
@@ -83,7 +83,7 @@ def test_mistakes_are_explained_and_lose_nothing(run, tmp_path):
         dialaug.rate_tally(study)
     answer(study, "Ann", [{"relevance": "2"}])
     with pytest.raises(InputError, match="another study"):
-        dialaug.rate_tally(other, [study / "answers-Ann.json"])
+        dialaug.rate_tally(other, str(study / "answers-Ann.json"))
     with pytest.raises(InputError, match="both by 'Ann'"):
         dialaug.rate_tally(study, [study / "answers-Ann.json"] * 2)
     answer(study, "Bob", [{"relevance": "7"}])

@@ -26,7 +26,8 @@ def reproduce(cluster, tmp_path_factory):
 
 def test_table_3_has_every_cell_beside_the_papers_and_resumes(reproduce):
     found = reproduce("table3")
-    assert set(found["sizes"][0]["arms"]) == {*paper.TABLE_3, "random"}
+    assert set(found["sizes"][0]["arms"]) == {*paper.TABLE_3, "noise", "random", "stock"}
+    assert found["sizes"][0]["arms"]["stock"]["distinct_1"] < found["sizes"][0]["arms"]["random"]["distinct_1"]
     ours = found["sizes"][0]["arms"]["cvae-gan_n-n"]["smoothed_bleu_1"]
     assert f"| cvae-gan n-n | {ours:.2f} (9.71) |" in (reproduce.folder / "table3.md").read_text()
     weights = {path.read_bytes() for path in reproduce.folder.glob("*/*/generator/model.safetensors")}
@@ -36,7 +37,7 @@ def test_table_3_has_every_cell_beside_the_papers_and_resumes(reproduce):
 
 
 def test_the_ablation_turns_only_the_jaccard_rule_off(reproduce):
-    assert len(reproduce("distillation")["sizes"][0]["arms"]) == 8
+    assert len(reproduce("distillation")["sizes"][0]["arms"]) == 10
     on, off = (
         json.loads((reproduce.folder / "100-pairs" / name / "manifest.json").read_text())["recipe"]
         for name in ("cvae-gan_1-n", "cvae-gan_1-n_undistilled")
@@ -44,10 +45,10 @@ def test_the_ablation_turns_only_the_jaccard_rule_off(reproduce):
     assert {key: (on[key], off[key]) for key in on if on[key] != off[key]} == {"distil.jaccard": (0.8, 1)}
 
 
-def test_the_curve_plots_each_size(reproduce, page):
+def test_the_curve_plots_the_gain_at_each_size(reproduce, page):
     assert [group["real"] for group in reproduce("curve", [100, 50])["sizes"]] == [50, 100]
     page.goto((reproduce.folder / "curve.html").as_uri())
-    assert page.locator("figure", has_text="BLEU-3").locator("circle").count() == 4
+    assert page.locator("figure", has_text="BLEU-3").locator("circle").count() == 2
 
 
 def test_table_1_has_each_model_beside_the_papers_and_random_replies(reproduce):

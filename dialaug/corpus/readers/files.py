@@ -56,16 +56,16 @@ def open_text(path: Path, encoding: str, mode: str = "rt", like: Path | None = N
     return OPENERS.get((like or path).suffix.lower(), open)(path, mode, encoding=encoding, newline="")
 
 
+_NAME_IT = "Name its encoding with --encoding, such as cp1252, utf-16 or gb18030."
+
+
 @contextmanager
-def decoding(path: Path, encoding: str) -> Iterator[IO[str]]:
+def decoding(path: Path, encoding: str, advice: str = _NAME_IT) -> Iterator[IO[str]]:
     with naming(path), open_text(path, encoding) as file:
         try:
             yield file
         except UnicodeError:
-            raise Unreadable(
-                f"this is not {encoding.removesuffix('-sig')} text. "
-                "Name its encoding with --encoding, such as cp1252, utf-16 or gb18030."
-            ) from None
+            raise Unreadable(f"this is not {encoding.removesuffix('-sig')} text. {advice}") from None
 
 
 def read_chunks(path: Path, encoding: str) -> Iterator[str]:
@@ -73,9 +73,9 @@ def read_chunks(path: Path, encoding: str) -> Iterator[str]:
         yield from iter(partial(file.read, 1 << 18), "")
 
 
-def read_lines(path: Path, encoding: str) -> Lines:
-    """Lines with their ends, numbered from 1."""
-    with decoding(path, encoding) as file:
+def read_lines(path: Path, encoding: str, advice: str = _NAME_IT) -> Lines:
+    """Lines with their ends, numbered from 1. `advice` is for a file in another encoding."""
+    with decoding(path, encoding, advice) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_CHARACTERS:
                 raise Unreadable(f"the line is longer than {MAX_CHARACTERS:,} characters.", number)
