@@ -46,7 +46,7 @@ def evaluate(
     with run.claimed(), connected(workers) as cluster:
         cluster.require_shared(run.path)
         bench, held_out = set_up.open_bench(run.evaluation, [run], cluster.facts(), rows)
-        generated = sum(map(len, finished.pairs(run, "generated")))
+        generated = finished.count(run, "generated")
         found: dict[str, Any] = {"arms": {}, "differences": {}}
         if not generated:
             verdict = Verdict("no_gain", "The run has no generated rows.")

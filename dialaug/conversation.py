@@ -9,6 +9,7 @@ from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.augmentation.filters import faultless
 from dialaug.augmentation.rare import RareText
+from dialaug.corpus.readers.dialogues import make_turn
 from dialaug.corpus.storage import Place, read_array
 from dialaug.errors import InputError, require_count
 from dialaug.models import stored
@@ -39,6 +40,8 @@ class Conversation:
         require_count("--replies", replies, 100)
         if not (text := text.strip()):
             raise InputError("there is nothing to reply to.")
+        if make_turn(text, 0).flaw:
+            raise InputError("the text is not valid Unicode. Give it in UTF-8.")
         found: dict[int, str] = {}
         for bold in (False, True):
             count, seed = _DRAWS * replies, hardware.derive_seed(self._seed, len(self.turns), bold)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,7 +40,12 @@ def require_count(flag: str, value: int | None, most: int = 10**6) -> None:
         raise InputError(f"{flag} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 
+def is_url(path: object) -> bool:
+    """One slash is enough, since pathlib makes "s3:/bucket" of an address."""
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)))
+
+
 def local_path(path: PathLike, flag: str) -> Path:
-    if "://" in str(path):
+    if is_url(path):
         raise InputError(f"{flag} must be a local path, not a URL.")
     return Path(path).expanduser()

@@ -81,7 +81,7 @@ def run_job(
                 write_report(run, summary)
         except BaseException as error:
             if tracker:
-                tracker.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
+                tracker.abandon(error)
             raise
         history = read_json(run.generator / stored.HISTORY)["history"]
         summary["mlflow_run_id"] = tracker and tracker.close("FINISHED", history, dict(figures(summary)))
@@ -118,6 +118,11 @@ class _Job:
     def finish(self) -> dict[str, Any]:
         prepared = read_json(self._work.prepared)
         shards = list(range(prepared["shards"]))
+        if prepared["truncated"] > prepared["real"] / 4:
+            self._observer.note(
+                f"{prepared['truncated']:,} pairs have a turn over text.max_tokens ({self._recipe.text.max_tokens}), "
+                "so many candidates will be cut off and drawn again. Raise it to write turns that long."
+            )
         with self.timed("train"):
             if not self._run.generator.exists():
                 copy(self._reused, self._run.generator) if self._reused else self._train(prepared["real"])

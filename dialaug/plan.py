@@ -2,7 +2,7 @@
 
 import uuid
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -21,7 +21,7 @@ from dialaug.recipe.cost import rough_seconds
 from dialaug.recipe.defaults import DEFAULT_BASE, base_model_offer
 from dialaug.stages.estimate import estimate
 from dialaug.stages.split_corpus import SplitCorpus
-from dialaug.stages.start import check_fit, informed_generator, random_generator
+from dialaug.stages.start import check_fit, informed_generator, misfit, random_generator
 from dialaug.text.language import is_english
 from dialaug.text.vocabulary import Vocabulary
 
@@ -32,7 +32,7 @@ class Plan:
     """`fit` comes first. The rest is worked out when first asked for, so a resumed run pays for little of it."""
 
     def __init__(self, order: Order, observer: Observer) -> None:
-        self.order, self._observer = order, observer
+        self.order, self._named = order, cache(partial(BaseModel, announce=observer.note))
         self._manifest = order.manifest or {}
         if not order.manifest:
             self.corpus.count(TRAIN)  # one that is too small to split is refused before Ray starts
@@ -56,6 +56,8 @@ class Plan:
             english=is_english(self._sample),
             conversational=2 * len(np.unique(training)) <= len(training),
         )
+        if "base_model" not in order.request and (chosen := resolve(order.request, facts).base_model):
+            facts = replace(facts, english=not misfit(self._named(chosen), self._own_vocabulary, self._sample))
         self._manifest = {
             "format_version": FORMAT_VERSION,
             "id": uuid.uuid4().hex,
@@ -160,7 +162,7 @@ class Plan:
     def _base(self) -> BaseModel | None:
         if self.order.generator or not self.recipe.base_model:
             return None
-        base = BaseModel(self.recipe.base_model, self._observer.note)
+        base = self._named(self.recipe.base_model)
         check_fit(base, self._own_vocabulary, self._sample)
         return base
 

@@ -85,6 +85,9 @@ class Tracker:
         self._thread.shutdown()
         return None if self._failed else self._mlflow_id
 
+    def abandon(self, error: BaseException) -> None:
+        self.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
+
     def _send(self, history: History, metrics: dict[str, float], status: str | None) -> None:
         if self._failed and status is None:
             return

@@ -104,6 +104,7 @@ TALK = Facts(precision="bf16", english=True, conversational=True)
         ({"size": "paper"}, TALK),
         ({"train.epochs": 5}, TALK),
         ({"scheme": "n-n"}, TALK),
+        ({"generate.turns": 1}, TALK),
         ({}, replace(TALK, english=False)),
         ({"generate.turns": 3}, replace(TALK, conversational=False)),
         ({}, replace(TALK, pairs=100_000)),
@@ -112,6 +113,15 @@ TALK = Facts(precision="bf16", english=True, conversational=True)
 def test_a_base_model_is_chosen_only_where_it_pays_and_fits_in_an_hour(request_, facts):
     assert resolve({}, TALK).base_model == "distilbert/distilgpt2"
     assert resolve(checked(request_), facts).base_model is None
+
+
+def test_a_base_models_batches_shrink_for_long_turns_unless_a_gpu_can_shrink_them_itself():
+    def batches(**facts):
+        recipe = resolve({"base_model": "any"}, replace(TALK, **facts))
+        return recipe.train.batch, recipe.decode.batch
+
+    assert (batches(long_turn=30), batches(long_turn=500)) == ((32, 320), (12, 125))
+    assert batches(long_turn=500, gpus=1) == batches(long_turn=30, gpus=1)
 
 
 def test_the_manual_lists_exactly_the_settings_that_exist():

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import torch
 
 from dialaug.augmentation.filters import Written
+from dialaug.corpus.storage import Place
 from dialaug.decoding.beam import beam_search
 from dialaug.decoding.replay import Replays, cuda_graphs
 from dialaug.decoding.sampling import sample
-from dialaug.hardware import Compute, sent, within_memory
+from dialaug.hardware import Compute, claim, sent, within_memory
 from dialaug.models.network import BACKWARD, FORWARD, Contexts
 from dialaug.models.stored import StoredGenerator
-from dialaug.settings import DecodeSettings
+from dialaug.settings import DecodeSettings, Precision
 from dialaug.text.batches import padded, turns_of
 from dialaug.text.vocabulary import END
 
@@ -56,6 +57,12 @@ class NeuralAuthor:
         self._settings, self._device, self._history = settings, compute.device, stored.generator.settings.history
         self._replays = Replays(cuda_graphs()) if self._device.type == "cuda" else None
         self._halvings = 0  # of every batch, since the GPU's memory first ran out
+
+    @classmethod
+    def load(cls, place: Place, settings: DecodeSettings, gpu: bool, precision: Precision) -> Self:
+        """For a worker, with one thread on any machine: the order of a sum, and so the text, follows the count."""
+        compute = claim(gpu, precision, threads=1)
+        return cls(StoredGenerator.load(place), settings, compute)
 
     @torch.inference_mode()
     def write(

@@ -51,7 +51,7 @@ def faults(
 
     if settings.private:
         yield from ((reason, matching(pattern)) for reason, pattern in PRIVATE.items())
-    yield from ((RARE_TEXT, known.found_in(words)) for known in rare if settings.rare)
+    yield from ((RARE_TEXT, known.found_in(written.texts)) for known in rare if settings.rare)
     yield "empty", ~matching(r"[^\s\pZ\p{Cf}]")
     if settings.looping:
         yield "looping", looping(words)

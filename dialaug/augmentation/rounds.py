@@ -39,6 +39,7 @@ class Rounds:
             keys = keys[order]
             again = np.flatnonzero(keys[1:] == keys[:-1]) + 1
             losers = np.array(shards, np.uint64)[ends.searchsorted(order[again], "right")]
+            del order
             known = np.concatenate([self.corpus_keys(round_), keys])
             known.sort(kind="stable")
             write_array(self._folder / f"{round_}" / "keys.npy", known)

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import ray
 import torch
+from ray._common.utils import get_system_memory
 from ray._private import ray_constants, services, state
 from ray._private.utils import get_num_cpus
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -36,6 +37,7 @@ _PRIVATE_ENVIRONMENT = {
 _OBJECT_STORE_BYTES = 256 * 2**20  # rows travel through the run folder, not through Ray
 _MOST_WORKERS_A_CPU = 8
 _MOST_WORKERS = 1_024
+_WORKER_BYTES = 2 * 10**9  # what one takes with the default base model
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Cluster:
         most = gpus or _MOST_WORKERS_A_CPU * cpus
         if workers and workers > most:
             raise InputError(f"--workers {workers} is more than this machine can run ({most}).")
-        return cls(workers or gpus or cpus, gpus, cpus, best_precision(gpus > 0), private=True, cuda=gpus > 0)
+        fitting = max(1, min(cpus, get_system_memory() // _WORKER_BYTES))
+        return cls(workers or gpus or fitting, gpus, cpus, best_precision(gpus > 0), private=True, cuda=gpus > 0)
 
     def facts(self) -> Facts:
         """What a recipe needs to know of it."""

@@ -25,7 +25,6 @@ class Intake:
 
     schema: pa.Schema
     rejected_counts: dict[str, int]
-    dialogues: int
     pairs: int
     files: tuple[str, ...]
     digest: str  # of what was read, not of where it lay
@@ -73,7 +72,6 @@ def take_in(
     return Intake(
         schema=pa.schema([*PAIRS, *own]),
         rejected_counts=dict(reading.rejected),
-        dialogues=chunks.dialogues,
         pairs=sum(split["pairs"] for split in reading.splits.values()),
         files=tuple(reading.shown(str(path)) for source in reading.sources for path in source.paths),
         digest=chunks.hash.hexdigest(),

@@ -68,11 +68,16 @@ def sample(splits: np.ndarray, ranks: np.ndarray, most: int | None) -> np.ndarra
     return splits
 
 
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` places, from the first to the last."""
+    return np.linspace(0, count - 1, min(most, count)).astype(int)
+
+
 def thinned(chosen: np.ndarray, most: int) -> np.ndarray:
     """Cut a choice of pairs [P] down to at most `most`, evenly spread."""
     rows = np.flatnonzero(chosen)
     fewer = np.zeros_like(chosen)
-    fewer[rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]] = True
+    fewer[rows[evenly(len(rows), most)]] = True
     return fewer
 
 

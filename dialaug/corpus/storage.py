@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dialaug.corpus.s3 import DRAFT, S3Path
-from dialaug.errors import InputError, PathLike, blame
+from dialaug.errors import InputError, PathLike, blame, is_url
 
 FORMAT_VERSION = 3
 """Of run folders and generators. Every earlier version must still open."""
@@ -32,8 +32,7 @@ def place(given: PathLike | S3Path, flag: str) -> Place:
     if isinstance(given, S3Path):
         return given
     if not on_s3(given):
-        # pathlib makes "s3:/bucket" of an address.
-        if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(given)):
+        if is_url(given):
             raise InputError(f"{flag} must be a path, or an s3:// address given as text. No other URL is supported.")
         return Path(given).expanduser()
     bucket, _, key = str(given)[5:].partition("/")

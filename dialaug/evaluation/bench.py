@@ -73,6 +73,8 @@ class Bench(BenchFolder):
 
     def pretrain(self, arm: str, seed: int) -> Place:
         """Read an arm's own pairs, with the real ones mixed in, until the validation loss stops falling."""
+        if (folder := self.work / "students" / f"{arm}-{seed}").exists():
+            return folder
         own, real = (self.work / "tokens" / name for name in (arm, _REAL))
         repeats = real_repeats(len(open_tokens(own)), len(open_tokens(real)))
         pairs = open_tokens(own, *[real] * repeats)
@@ -80,7 +82,7 @@ class Bench(BenchFolder):
         passes = max(_FIRST_PASSES, math.ceil(_FIRST_STEPS / math.ceil(len(pairs) / self.recipe.train.batch)))
         decay = min(self.recipe.train.weight_decay, _DECAY_BY_PAIRS / len(pairs))
         settings = replace(self.recipe.train, epochs=passes, weight_decay=decay)
-        return self._fit(self.work / "students" / f"{arm}-{seed}", pairs, settings, sized.network.dropout, None)
+        return self._fit(folder, pairs, settings, sized.network.dropout, None)
 
     def trial(self, arm: str, seed: int, dropout: float) -> dict[str, Any]:
         """Go on to the real pairs with one dropout rate. Returns the validation loss and the stopping point."""
@@ -94,8 +96,9 @@ class Bench(BenchFolder):
         if self.scores_file(arm, seed).exists():
             return
         self.trial(arm, seed, dropout)
-        stored = StoredGenerator.load(self._student(arm, seed, dropout))
-        author = NeuralAuthor(stored, self.recipe.decode, hardware.claim(self.gpu, self.recipe.precision, 1))
+        author = NeuralAuthor.load(
+            self._student(arm, seed, dropout), self.recipe.decode, self.gpu, self.recipe.precision
+        )
         test = read_table(self.test_file)
         (queries, responses), earlier = sides(test), earlier_turns(test, self.recipe.network.history)
         nats, tokens, characters = author.surprise(queries, responses, earlier)

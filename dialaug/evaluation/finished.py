@@ -23,9 +23,13 @@ def pairs(run: RunFolder, origin: str) -> Iterator[pa.Table]:
     return filter(len, run.tables("augmented", origin, IN_CONTEXT))
 
 
+def count(run: RunFolder, origin: str) -> int:
+    return sum(map(len, run.tables("augmented", origin, ["step"])))
+
+
 def sample_of_real(run: RunFolder, most: int) -> tuple[list[str], list[str]]:
     """The queries and responses of at most `most` real pairs, evenly spread."""
-    stride = math.ceil(sum(map(len, pairs(run, "real"))) / most)
+    stride = math.ceil(count(run, "real") / most)
     return sides(pa.concat_tables(table.take(np.arange(0, len(table), stride)) for table in pairs(run, "real")))
 
 

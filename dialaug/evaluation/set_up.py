@@ -13,8 +13,8 @@ import pyarrow as pa
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import Place, read_array, read_json, remove, write_json
 from dialaug.errors import InputError
+from dialaug.evaluation import finished
 from dialaug.evaluation.bench import SCHEDULE, Bench, student_recipe
-from dialaug.evaluation.finished import pairs, recipe_of, sample_of_real
 from dialaug.evaluation.held_out import unseen
 from dialaug.evaluation.noise import noisy_copies
 from dialaug.models.stored import TRAINED_ON
@@ -31,7 +31,7 @@ def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
     """`count` noisy copies, going round the real pairs as often as it takes."""
     rng = random.Random(0)
     while count:
-        for table in pairs(run, "real"):
+        for table in finished.pairs(run, "real"):
             copies = [list(islice(noisy_copies(side, rng), count)) for side in sides(table)]
             yield pa.table([*copies, table["context"].slice(0, count)], IN_CONTEXT)
             if not (count := count - len(copies[0])):
@@ -64,14 +64,16 @@ def open_bench(
     if record.exists() and not basis.items() <= read_json(record).items():
         remove(folder)  # scores of other rows, or of students trained another way
     valid, test, counts = unseen_pairs(runs)
-    made, count = recipe_of(run), sum(map(len, pairs(run, "real")))
+    made, real = finished.recipe_of(run), finished.count(run, "real")
     history = made.network.history if history is None else history
-    vocabulary, recipe = fitted_student(sample_of_real(run, VOCABULARY_PAIRS), count, made.size, history, machine)
+    vocabulary, recipe = fitted_student(
+        finished.sample_of_real(run, VOCABULARY_PAIRS), real, made.size, history, machine
+    )
     if not record.exists():
         write_json(record, basis | {"student": recipe.flat()})
     bench = Bench(folder, Recipe.of(read_json(record)["student"]), machine.gpus > 0)
     if len(valid) and len(test):
-        bench.set_up(vocabulary, pairs(run, "real"), valid, test)
+        bench.set_up(vocabulary, finished.pairs(run, "real"), valid, test)
     return bench, counts
 
 
@@ -87,10 +89,10 @@ def fitted_student(
 
 def unseen_pairs(runs: Sequence[RunFolder]) -> tuple[pa.Table, pa.Table, dict[str, int]]:
     """The first run's validation and test pairs that none of the runs has seen, and their counts."""
-    real = (table for one in runs for table in pairs(one, "real"))
+    real = (table for one in runs for table in finished.pairs(one, "real"))
     known = chain(
         (read_array(one.generator / TRAINED_ON) for one in runs),
-        (keys_of(table) for one in runs for table in pairs(one, "generated")),
+        (keys_of(table) for one in runs for table in finished.pairs(one, "generated")),
     )
     valid, test = (_held_out(runs[0], split) for split in ("valid", "test"))
     (valid, valid_seen), (test, test_seen) = unseen(valid, test, real, known, (VALIDATION_PAIRS, _TEST_PAIRS))

@@ -19,13 +19,14 @@ from dialaug.models.speedups import with_quick_gelu
 from dialaug.settings import NetworkSettings, TextSettings
 from dialaug.text.vocabulary import CONTROL_IDS, END, START, Vocabulary
 
-MOST_PARAMETERS = 2 * 10**9  # training holds 28 bytes for each
+MOST_PARAMETERS = 2 * 10**9  # training holds 24 to 28 bytes for each
 _FILES = ["*.json", "*.safetensors", "merges.txt", "vocab.txt", "tokenizer.model"]
 _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 # For turns this short, plain products beat the fused attention kernels on a CPU.
 _WEIGHTS = _LOCAL | {"use_safetensors": True, "dtype": torch.float32, "attn_implementation": "eager"}
 _WITHOUT = "Give --base-model none to train from the corpus alone."
 _PROBE_TOKENS, _PROBES = 256, 8
+_MOST_BREAKS = 0.05  # for each turn
 
 
 @contextmanager
@@ -103,6 +104,7 @@ class BaseModel:
             rows, bias, expected = self._output_layer(model, in_base[: _PROBE_TOKENS * _PROBES], size - CONTROL_IDS)
             plain = torch.tensor([bool(piece) and "\n" not in piece for piece in self.vocabulary.pieces()])
             ranks = ids.bincount(minlength=size).double() + nn.functional.pad(expected, (CONTROL_IDS, 0)) * plain
+            ranks[stop + CONTROL_IDS] = -1  # END has its row, and a twin would take half its chance
             ranks[:CONTROL_IDS] = torch.inf
             chosen = ranks.argsort(descending=True, stable=True)[: columns_of(self.vocabulary, text)].sort().values
             network = PretrainedNetwork(model.base_model, size, len(chosen), settings)
@@ -122,8 +124,9 @@ class BaseModel:
         newline = (self.vocabulary.encode(["\n"])[0][-2:-1] or [CONTROL_IDS])[0] - CONTROL_IDS
         end = newline if tokenizer.eos_token_id is None else tokenizer.eos_token_id
         opening = end if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-        # Where turns have line breaks of their own, one cannot also mean the end.
-        return opening, newline, end if newline + CONTROL_IDS in ids else newline
+        # Where many turns have line breaks of their own, one cannot also mean the end.
+        broken = (ids == newline + CONTROL_IDS).sum() > _MOST_BREAKS * (ids == END).sum()
+        return opening, newline, end if broken else newline
 
     def _output_layer(self, model: Any, ids: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
         """Its rows [V, H] and bias [V], with any scale folded in; and each token's mean probability along `ids`."""
@@ -145,6 +148,8 @@ class BaseModel:
 
         folder = Path(self.name).expanduser()
         if not folder.is_dir():
+            if self.name.startswith((".", "/", "~")):
+                raise InputError(f"--base-model {self.name} is not a folder.")
             ignored = ["*/*"] if weights else ["*/*", "*.safetensors"]
             with suppress(OSError):
                 folder = Path(snapshot_download(self.name, local_files_only=True, allow_patterns=_FILES))

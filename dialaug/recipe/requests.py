@@ -12,8 +12,8 @@ import yaml
 
 from dialaug.corpus.storage import Place, fetched
 from dialaug.errors import InputError
-from dialaug.recipe.defaults import MODELS, SIZES
 from dialaug.recipe.keys import KEYS, SECTIONS, Facts, Flat, Recipe, flattened
+from dialaug.recipe.presets import MODELS, SIZES
 
 _LARGEST_CONFIG = 64 * 1024  # bytes
 

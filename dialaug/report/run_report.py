@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dialaug.augmentation.filters import PRIVATE, RARE_TEXT
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.splits import thinned
+from dialaug.corpus.splits import evenly
 from dialaug.corpus.storage import read_json, read_table
 from dialaug.evaluation.description import describe
 from dialaug.models.stored import HISTORY
@@ -49,11 +49,11 @@ def write_report(run: RunFolder, summary: dict[str, Any], verdict: dict[str, Any
 
 def _samples(run: RunFolder) -> list[dict[str, Any]]:
     """Source pairs spread evenly over the corpus, each with its first new pairs and rejected candidates."""
-    shards = np.flatnonzero(thinned(np.ones(len(run.files("augmented")), bool), _SHARDS)).tolist()
+    shards = evenly(len(run.files("augmented")), _SHARDS).tolist()
     samples = []
     for shard in shards:
         real = read_table(run.shard("real", shard), ["source_id", "query", "response"])
-        real = real.filter(thinned(np.ones(len(real), bool), _SOURCES // len(shards)))
+        real = real.take(evenly(len(real), _SOURCES // len(shards)))
         kept, rejected = (
             _by_source(read_table(file), real["source_id"]) if file.exists() else {}
             for file in (run.shard("generated", shard), run.rejected("candidates", shard))

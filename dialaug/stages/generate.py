@@ -15,7 +15,7 @@ from dialaug.augmentation.schemes import Proposer
 from dialaug.augmentation.shard import fill
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import Place, read_array, read_json, read_table, write_json, write_table
-from dialaug.models.stored import RARE, StoredGenerator
+from dialaug.models.stored import RARE
 from dialaug.progress import Beacon
 from dialaug.recipe import Recipe
 from dialaug.stages.work import Work
@@ -79,6 +79,5 @@ def _screens(generation: Generation, round_: int) -> Screens:
 
 @lru_cache(maxsize=1)
 def _author(generation: Generation) -> Author:
-    # One thread, whatever the machine: the order of a sum, and so the rows, would follow the count.
-    compute = hardware.claim(generation.gpu, generation.recipe.precision, threads=1)
-    return NeuralAuthor(StoredGenerator.load(generation.run.generator), generation.recipe.decode, compute)
+    recipe = generation.recipe
+    return NeuralAuthor.load(generation.run.generator, recipe.decode, generation.gpu, recipe.precision)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialaug.augmentation.rare import RareText
+from dialaug.augmentation.rare import RareText, most_conversations
 from dialaug.corpus import splits
 from dialaug.corpus.intake import Intake
 from dialaug.corpus.splits import SPLITS, TRAIN, thinned
@@ -72,14 +72,15 @@ class SplitCorpus:
     def rare_text(self, public: list[str]) -> RareText:
         stretch = max(_SHORTEST_STRETCH, self.count(TRAIN) // _MOST_STRETCHES)
 
-        def texts(side: str) -> Iterator[tuple[Words, np.ndarray]]:
+        def texts(side: str) -> Iterator[tuple[list[str], np.ndarray]]:
             for table in self.tables(self.splits == TRAIN):
                 rows = table["source_id"].to_numpy()
                 first = self.conversations.searchsorted(self.conversations[rows])
                 stretches = rows - (rows - first) % stretch
-                yield Words.of(table[side].to_pylist()), stretches
+                yield table[side].to_pylist(), stretches
 
-        return RareText.of([partial(texts, side) for side in PAIR], self.count(TRAIN), public)
+        most = most_conversations(self.count(TRAIN), pretrained=bool(public))
+        return RareText.of([partial(texts, side) for side in PAIR], most, public)
 
     def write_tokens(self, chosen: np.ndarray, vocabulary: Vocabulary, recipe: Recipe, folder: Place) -> TokenPairs:
         write_tokens(folder, self.tables(chosen), vocabulary, recipe.text.max_tokens, recipe.network.history)

@@ -15,6 +15,7 @@ from dialaug.text.vectors import LEARNED, Vectors, learn_vectors, read_vectors
 from dialaug.text.vocabulary import Vocabulary
 
 _WORST_FIT = 1.6
+_MOST_TOKENS_A_CHARACTER = 1.5
 
 
 def random_generator(vocabulary: Vocabulary, recipe: Recipe) -> Generator:
@@ -54,11 +55,20 @@ def _set_vectors(table: torch.Tensor, vectors: Vectors) -> None:
     table[list(vectors), : given.shape[1]] = torch.nn.functional.normalize(given) * length
 
 
-def check_fit(base: BaseModel, own: Vocabulary, texts: list[str]) -> None:
+def misfit(base: BaseModel, own: Vocabulary, texts: list[str]) -> str | None:
     """A tokenizer that must spell a corpus out in scraps was made for another language, and so was its model."""
-    theirs = base.vocabulary.lengths([texts]).sum() / own.lengths([texts]).sum()
-    if theirs > _WORST_FIT:
+    tokens = base.vocabulary.lengths([texts]).sum()
+    if (times := tokens / own.lengths([texts]).sum()) > _WORST_FIT:
+        return f"it needs {times:.1f} times as many tokens as one learned from it"
+    # A very small corpus teaches its own vocabulary too little to compare with.
+    if (each := tokens / len("".join("".join(texts).split()))) > _MOST_TOKENS_A_CHARACTER:
+        return f"it needs {each:.1f} tokens for each character"
+    return None
+
+
+def check_fit(base: BaseModel, own: Vocabulary, texts: list[str]) -> None:
+    if reason := misfit(base, own, texts):
         raise InputError(
-            f"the vocabulary of {base.name} fits this corpus badly: it needs {theirs:.1f} times as many tokens as one "
-            "learned from it. Choose a model of the corpus's language, or give --base-model none."
+            f"the vocabulary of {base.name} fits this corpus badly: {reason}. "
+            "Choose a model of the corpus's language, or give --base-model none."
         )

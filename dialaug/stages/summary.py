@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from dialaug.augmentation.rare import MOST_CONVERSATIONS, most_conversations
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json
 from dialaug.models.stored import HISTORY
@@ -60,6 +61,11 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> 
         found.append(
             f"{summary['real']:,} training pairs are too few to learn a language from, "
             "so expect broken sentences. Read the generated pairs before you use them."
+        )
+    most = most_conversations(summary["real"], bool(recipe.base_model))
+    if recipe.distil.rare and most < MOST_CONVERSATIONS:
+        found.append(
+            f"In so small a corpus, a name or a secret that {most + 1} or more conversations have can be repeated."
         )
     if recipe.network.latent_kind == "gaussian" and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
         advice = "Raise loss.free_nats or network.word_dropout."

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dialaug import hardware
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.augmentation.filters import faultless
 from dialaug.cluster.data import run_tasks
 from dialaug.cluster.session import Cluster
 from dialaug.comparison import RANDOM_REPLIES
 from dialaug.corpus.run_folder import RunFolder
-from dialaug.corpus.splits import thinned
+from dialaug.corpus.splits import evenly
 from dialaug.corpus.storage import Place, read_json, write_json
 from dialaug.errors import InputError
 from dialaug.evaluation import finished, set_up
@@ -23,7 +22,6 @@ from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import averaged, random_row
 from dialaug.evaluation.text_metrics import smoothed_bleu
 from dialaug.models.network import FORWARD
-from dialaug.models.stored import StoredGenerator
 from dialaug.studies import paper
 from dialaug.text.pairs import earlier_turns, sides
 from dialaug.text.words import Words
@@ -63,13 +61,13 @@ def _answer(run: RunFolder, test: pa.Table, gpu: bool, file: Place) -> None:
     """Greedy decoding, so that all variety is the latent's."""
     recipe = finished.recipe_of(run)
     greedy = replace(recipe.decode, method="beam", beam=1, latent="prior")
-    author = NeuralAuthor(StoredGenerator.load(run.generator), greedy, hardware.claim(gpu, recipe.precision, 1))
+    author = NeuralAuthor.load(run.generator, greedy, gpu, recipe.precision)
     (queries, responses), earlier = sides(test), earlier_turns(test, recipe.network.history)
     half = len(earlier) // 2  # far enough to be another conversation
     own, tokens, _ = author.surprise(queries, responses, earlier)
     swapped = author.surprise(queries, responses, earlier[half:] + earlier[:half])[0]
 
-    rows = np.flatnonzero(thinned(np.ones(len(test), bool), _CONTEXTS)).repeat(_DRAWS).tolist()
+    rows = evenly(len(test), _CONTEXTS).repeat(_DRAWS).tolist()
     written = author.write(FORWARD, [queries[row] for row in rows], [], 1, earlier=[earlier[row] for row in rows])
     words = Words.of(written.texts)
     sound = faultless(written, words, recipe.distil)

@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
+from dialaug.errors import InputError
 from dialaug.terminal.views import printable
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ def talk(conversation: "Conversation", replies: int) -> None:
             text = input("> " * typed)
         except EOFError:
             return
+        except UnicodeError:
+            raise InputError(f"the input is not {sys.stdin.encoding} text.") from None
         found = conversation.say(text, replies) if text.strip() else []
         if not text.strip():
             conversation.turns.clear()

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from dialaug.corpus.splits import evenly
 from dialaug.corpus.storage import Place, fetched, remove, replacing
 from dialaug.text.batches import Batch, Turns, paths_of, rectangle
 from dialaug.text.pairs import earlier_turns, sides
@@ -64,7 +65,7 @@ class TokenPairs:
 
     def in_batches(self, size: int, most: int) -> list[np.ndarray]:
         """At most `most` pairs, evenly spread, once each."""
-        rows = np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)
+        rows = evenly(len(self), most)
         return np.array_split(rows[np.argsort(self.lengths[rows].max(1), kind="stable")], -(-len(rows) // size))
 
     def _utterances(self, which: np.ndarray) -> torch.Tensor:

@@ -68,18 +68,21 @@ def learn_vectors(rows: Sequence[Sequence[Hashable]], width: int) -> Vectors:
     kept = [[numbers[word] for word in row if word in numbers] for row in rows]
     ids = torch.tensor(list(chain.from_iterable(kept)), dtype=torch.long)  # [N]
     owners = torch.repeat_interleave(torch.tensor([len(row) for row in kept], dtype=torch.long))
-    near = torch.cat(
-        [torch.stack([ids[:-gap], ids[gap:]])[:, owners[:-gap] == owners[gap:]] for gap in range(1, _WINDOW + 1)], 1
-    )
-    if not near.shape[1]:
+    # Neighbours count either way round. Gap by gap, since a list of them all would be most of a job's memory.
+    size, counted = (len(words), len(words)), []
+    for gap in range(1, _WINDOW + 1):
+        cells, counts = (ids[:-gap] * len(words) + ids[gap:])[owners[:-gap] == owners[gap:]].unique(return_counts=True)
+        places = torch.stack([cells // max(1, len(words)), cells % max(1, len(words))])
+        counted += [(places, counts), (places.flip(0), counts)]
+    places, counts = (torch.cat(parts, -1) for parts in zip(*counted, strict=True))
+    if not len(counts):
         return {}
-    first, second = torch.cat([near, near.flip(0)], 1)
-    cells, counts = (first * len(words) + second).unique(return_counts=True)
-    places = torch.stack([cells // len(words), cells % len(words)])
-    totals = first.bincount(minlength=len(words)).float()
+    near = torch.sparse_coo_tensor(places, counts, size, check_invariants=True).coalesce()
+    places, counts = near.indices(), near.values()
+    totals = places[0].bincount(counts, len(words)).float()
     chance = totals**_SMOOTHING / (totals**_SMOOTHING).sum()
     information = (counts / totals[places[0]] / chance[places[1]]).log().clamp_min(0)
-    matrix = torch.sparse_coo_tensor(places, information, (len(words), len(words)), check_invariants=True)
+    matrix = torch.sparse_coo_tensor(places, information, size, check_invariants=True)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         left, values, _ = torch.svd_lowrank(matrix, min(width, len(words)), niter=3)

@@ -122,7 +122,7 @@ def _run(
         if not (best := _best(rows)):
             raise DialaugError(f"no trial finished: {next(row['error'] for row in rows.values() if row['error'])}")
     except BaseException as error:
-        parent.close("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", [], {})
+        parent.abandon(error)
         raise
     first = rows[name_of(defaults)]
     metrics = {"best_valid_loss": best["valid_loss"], "default_valid_loss": first["valid_loss"]}

@@ -5,7 +5,6 @@ from toys import tiny, toy_pairs
 
 from dialaug.corpus.intake import take_in
 from dialaug.stages.split_corpus import SplitCorpus
-from dialaug.text.words import Words
 
 FILLER = [f"{a}{b}{c}" for a in "bcdfghjklm" for b in "aeiou" for c in "nprst"]
 SECRETS = ["Ask Zorvath Quillby.", "I live at 17 Heron Lane.", "The word is ban ker mos.", "他叫欧阳锋"]
@@ -23,7 +22,7 @@ def rare_text(tmp_path, planted, pairs=1_000, public=()):
 
 
 def found(rare, *texts):
-    return rare.found_in(Words.of(texts)).tolist()
+    return rare.found_in(texts).tolist()
 
 
 @pytest.mark.parametrize(("times", "caught"), [(1, True), (5, True), (6, False)])
@@ -44,6 +43,15 @@ def test_a_word_that_the_base_model_knows_passes_alone_but_not_in_its_phrase(tmp
 
 def test_a_small_corpus_is_not_all_rare(tmp_path):
     assert found(rare_text(tmp_path, [("Who?", SECRETS[0])] * 2, pairs=200), "Zorvath") == [False]
+
+
+def test_with_a_base_model_a_small_corpus_has_the_full_limit(tmp_path):
+    assert found(rare_text(tmp_path, [("Who?", SECRETS[0])] * 5, pairs=100, public=["tea"]), "Zorvath") == [True]
+
+
+def test_an_apostrophe_hides_no_name_on_either_side(tmp_path):
+    rare = rare_text(tmp_path, [("Ask Zorvath.", "It is Quillby’s."), ("Who won?", "Don"), *[("I won't", "Don't")] * 9])
+    assert found(rare, "Zorvath's account", "Ask Quillby.", "l'Zorvath", "I won't", "Don't") == [1, 1, 1, 0, 0]
 
 
 def test_a_turn_that_is_both_a_response_and_a_query_counts_once(tmp_path):

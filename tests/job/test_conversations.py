@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -63,6 +64,11 @@ def test_the_students_read_the_earlier_turns(continued):
     assert found["student"]["network"]["history"] == 8 and "vectors:learned" in found["arms"]["raw"]["signature"]
 
 
+def test_chat_refuses_bytes_that_were_not_text(continued):
+    with pytest.raises(dialaug.InputError, match="UTF-8"):
+        dialaug.chat(continued).say("caf\udce9")
+
+
 def test_chat_remembers_and_shows_different_replies(continued):
     conversation = dialaug.chat(continued)
     replies = conversation.say(DIALOGUES[0][0], 3)
@@ -113,8 +119,8 @@ def test_a_planted_secret_that_the_generator_learns_is_never_written(tmp_path):
     dialaug.augment(corpus, tmp_path, settings=settings, **options)
     assert any("Quillby" in row["response"] for row in rows(tmp_path / "rejected") if row["reason"] == "rare_text")
     written = " ".join(row["response"] for row in rows(tmp_path / "augmented") if row["origin"] == "generated").lower()
-    assert "zorvath" not in written.split() and "quillby." not in written.split()
-    assert "Zorvath" not in " ".join(dialaug.chat(tmp_path).say(secret[0], 5)).split()
+    assert not re.search(r"\b(zorvath|quillby)\b", written)
+    assert not re.search(r"\bZorvath\b", " ".join(dialaug.chat(tmp_path).say(secret[0], 5)))
 
 
 def test_chat_takes_a_generator_whose_preset_writes_from_the_posterior(augment, tmp_path):

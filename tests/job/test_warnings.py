@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from dialaug.recipe import Recipe
+from dialaug.settings import DistilSettings
 from dialaug.stages.summary import warnings
 
 HEALTHY = {
@@ -33,6 +34,11 @@ def test_a_healthy_run_has_no_warning():
 def test_each_trouble_has_its_warning(change, words):
     (warning,) = warnings(HEALTHY | change, Counter(looping=2, repeat=9), Recipe())
     assert words in warning
+
+
+def test_a_corpus_too_small_for_the_full_rare_text_filter_is_told_its_limit():
+    found = warnings(HEALTHY | {"real": 300}, Counter(), Recipe(distil=DistilSettings(rare=True)))
+    assert "3 or more conversations" in found[-1]
 
 
 @pytest.mark.parametrize(("truncated", "advice"), [(9_000, "text.max_tokens (50)"), (10, "generate.attempts")])

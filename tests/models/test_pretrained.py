@@ -148,6 +148,23 @@ def test_a_vocabulary_for_another_language_is_refused(gpt2):
     check_fit(base, vocabulary_of(PAIRS), TEXTS)
     with pytest.raises(InputError, match=r"fits this corpus badly: it needs \d+\.\d times as many tokens"):
         check_fit(base, vocabulary_of(chinese), list(chinese[0]))
+    with pytest.raises(InputError, match="tokens for each character"):  # too few pairs to learn a vocabulary from
+        check_fit(base, vocabulary_of(chinese[:1]), list(chinese[0]))
+
+
+def test_a_line_break_ends_a_turn_unless_many_turns_have_one(gpt2):
+    base, recipe = BaseModel(str(gpt2), print), tiny({"base_model": gpt2, "text.vocab_size": 200})
+    newline = base.vocabulary.encode(["\n"])[0][-2]
+
+    def can_write_one(count):
+        return newline in base.network([*TEXTS, *["Tea?\nNo."] * count], recipe.text, recipe.network).id_of_column
+
+    assert (can_write_one(1), can_write_one(100)) == (False, True)
+
+
+def test_a_mistyped_folder_is_not_looked_for_on_the_hub():
+    with pytest.raises(InputError, match="is not a folder"):
+        BaseModel("./nowhere", pytest.fail)
 
 
 def test_pickled_weights_are_not_read(tmp_path):

@@ -11,6 +11,7 @@ from dialaug.corpus.readers.names import ROLES
 T = TypeVar("T")
 Columns = Mapping[str, Any]
 NO_COLUMNS: Columns = {}
+EOU = "__eou__"  # ends each turn in DailyDialog's layout
 
 _BROKEN = re.compile("[\0\ud800-\udfff]")
 
@@ -48,6 +49,10 @@ class Part(NamedTuple):
     layout: str
     dialogues: Iterable[Dialogue]
     split: str | None = None
+
+
+def split_at_eou(text: str) -> list[str]:
+    return text.removesuffix(EOU).split(EOU)
 
 
 def make_turn(value: object, line: int, speaker: str | None = None, columns: Columns = NO_COLUMNS) -> Turn:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby, starmap, zip_longest
 
-from dialaug.corpus.readers.dialogues import Dialogue, Rejected, Turn, make_pair, make_turn, pair_up
+from dialaug.corpus.readers.dialogues import EOU, Dialogue, Rejected, Turn, make_pair, make_turn, pair_up, split_at_eou
 from dialaug.corpus.readers.files import Lines, Unreadable
 
-_EOU = "__eou__"
 _CONV = re.compile(r"E\s*$|M(\s|$)")
 
 
@@ -15,7 +14,7 @@ def marked_layout(lines: list[str]) -> str | None:
     """The layout whose markers are on most of these lines."""
     filled = [line for line in lines if line.strip()]
     tests: dict[str, Callable[[str], object]] = {
-        "eou": lambda line: _EOU in line,
+        "eou": lambda line: EOU in line,
         "parlai": lambda line: "\t" in line and (line.startswith("text:") or "\ttext:" in line),
         "conv": _CONV.match,
     }
@@ -37,7 +36,7 @@ def unmarked_layout(lines: list[str]) -> str:
 def read_eou(lines: Lines, keep: int) -> Iterator[Dialogue]:
     for number, line in lines:
         if text := line.strip():
-            turns = (make_turn(turn, number) for turn in text.removesuffix(_EOU).split(_EOU))
+            turns = (make_turn(turn, number) for turn in split_at_eou(text))
             yield pair_up(turns, keep, number)
 
 

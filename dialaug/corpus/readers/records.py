@@ -7,6 +7,7 @@ from typing import Any
 
 from dialaug.corpus.readers.columns import plain
 from dialaug.corpus.readers.dialogues import (
+    EOU,
     NO_COLUMNS,
     Columns,
     Dialogue,
@@ -15,6 +16,7 @@ from dialaug.corpus.readers.dialogues import (
     bounded,
     make_pair,
     make_turn,
+    split_at_eou,
 )
 from dialaug.corpus.readers.fields import Fields, find_fields
 from dialaug.corpus.readers.files import Unreadable
@@ -69,8 +71,8 @@ class _Reader:
             turns = [*([values["context"]] if earlier is None else earlier), values["response"]]
         elif (listed := as_list(values["turns"])) is not None:
             turns = listed
-        elif "__eou__" in (text := make_turn(values["turns"], line).text):
-            turns = list(text.removesuffix("__eou__").split("__eou__"))
+        elif EOU in (text := make_turn(values["turns"], line).text):
+            turns = list(split_at_eou(text))
         else:
             return [Rejected("not_a_dialogue" if text else "no_turns", line, text)]
         return read_messages(turns, line, columns, self.options)

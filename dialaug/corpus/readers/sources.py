@@ -12,7 +12,7 @@ from typing import Any
 from dialaug.corpus.readers.files import extension, naming
 from dialaug.corpus.readers.names import SPLITS, splits_named
 from dialaug.corpus.readers.options import ReadOptions
-from dialaug.errors import InputError
+from dialaug.errors import InputError, is_url
 
 TABLES = (".csv", ".tsv")
 JSON = (".json", ".jsonl", ".ndjson")
@@ -102,7 +102,7 @@ def _expand(given: Any, several: bool, avoid: Path | None) -> list[tuple[Path, t
     """Each file, with the parts of its path that may name a split."""
     if not isinstance(given, str | os.PathLike) or not (name := os.fspath(given)):
         raise InputError(f"{given!r} is not a path.")
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", name):
+    if is_url(name):
         raise InputError(f"{name.partition(':')[0]}: URLs are not read, only paths and s3:// addresses given as text.")
     with naming(name):
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on ~unknown)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dialaug.corpus.readers.cells import Rows, split_rows, tabs_are_quoted, unmark
-from dialaug.corpus.readers.dialogues import Part, Rejected
+from dialaug.corpus.readers.dialogues import EOU, Part, Rejected
 from dialaug.corpus.readers.fields import NoFields, find_fields, listed
 from dialaug.corpus.readers.files import HEAD, MAX_COLUMNS, Unreadable, extension, read_lines
 from dialaug.corpus.readers.names import COLUMNS, fold
@@ -88,7 +88,7 @@ def _peek(line: str, separator: str) -> list[str]:
 
 
 def _lists_follow(head: Head, number: int) -> bool:
-    return any("[" in line or "__eou__" in line for at, line in head if 0 < at - number <= 3)
+    return any("[" in line or EOU in line for at, line in head if 0 < at - number <= 3)
 
 
 def _likeliest_separator(head: Head, options: ReadOptions) -> str:
