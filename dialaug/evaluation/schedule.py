@@ -12,10 +12,11 @@ DROPOUTS = (0.1, 0.2, 0.35, 0.5, 0.65)
 
 
 def tuned(bench: Bench, arm: str) -> list[dict[str, Any]]:
-    """An arm's three trials with the first seed, best first by validation loss.
+    """An arm's trials with the first seed, best first by validation loss.
 
-    Two neighbouring rates suit the corpus's size, and the third lies beyond the better of those. A fixed
-    three would leave a small corpus's baseline with too little dropout, and so easy to beat.
+    Two neighbouring rates suit the corpus's size, and a third lies beyond the better of those. A fixed
+    three would leave a small corpus's baseline with too little dropout, and so easy to beat. Only raw
+    goes on to the highest, which is slow to settle and adds little to a student that has read more.
     """
 
     def ranked(rates: Sequence[float]) -> list[dict[str, Any]]:
@@ -23,7 +24,7 @@ def tuned(bench: Bench, arm: str) -> list[dict[str, Any]]:
 
     low = 2 if bench.recipe.network.dropout > DROPOUTS[1] else 1
     start = low - (ranked(DROPOUTS[low : low + 2])[0]["dropout"] == DROPOUTS[low])
-    return ranked(DROPOUTS[start : start + 3])
+    return ranked((DROPOUTS if arm == RAW else DROPOUTS[:-1])[start : start + 3])
 
 
 def finish(bench: Bench, arm: str, seed: int, tune_on: str) -> None:

@@ -104,6 +104,7 @@ def test_the_search_for_dropout_follows_the_validation_loss(pairs, best, tried):
 
     bench = SimpleNamespace(recipe=student_recipe("auto", Facts(pairs)), trial=trial)
     assert [one["dropout"] for one in tuned(bench, RAW)] == tried and asked == set(tried)
+    assert [one["dropout"] for one in tuned(bench, NOISE)] == [rate for rate in tried if rate < 0.65]
 
 
 def test_the_first_stage_has_one_real_row_for_five_others(bench, monkeypatch):
