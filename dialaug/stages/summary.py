@@ -65,7 +65,7 @@ def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> 
     most = most_conversations(summary["real"], bool(recipe.base_model))
     if recipe.distil.rare and most < MOST_CONVERSATIONS:
         found.append(
-            f"In so small a corpus, a name or a secret that {most + 1} or more conversations have can be repeated."
+            f"In so small a corpus, a name or an address that {most + 1} or more conversations have can be repeated."
         )
     if recipe.network.latent_kind == "gaussian" and (kl := summary["training"]["valid_kl"]) < _COLLAPSED_KL:
         advice = "Raise loss.free_nats or network.word_dropout."
