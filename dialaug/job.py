@@ -22,7 +22,7 @@ from dialaug.recipe import Recipe
 from dialaug.report.run_report import write_report
 from dialaug.stages.generate import Generation
 from dialaug.stages.prepare import prepare
-from dialaug.stages.summary import summarise
+from dialaug.stages.summary import many_are_cut, summarise
 from dialaug.stages.train import train
 from dialaug.stages.work import Work
 from dialaug.stages.write import write_shard
@@ -118,7 +118,7 @@ class _Job:
     def finish(self) -> dict[str, Any]:
         prepared = read_json(self._work.prepared)
         shards = list(range(prepared["shards"]))
-        if prepared["truncated"] > prepared["real"] / 4:
+        if many_are_cut(prepared["truncated"], prepared["real"]):
             self._observer.note(
                 f"{prepared['truncated']:,} pairs have a turn over text.max_tokens ({self._recipe.text.max_tokens}), "
                 "so many candidates will be cut off and drawn again. Raise it to write turns that long."

@@ -46,12 +46,17 @@ def summarise(run: RunFolder, recipe: Recipe, reasons: Counter[str], seconds: di
     return summary | {"warnings": warnings(summary, dropped, recipe)}
 
 
+def many_are_cut(truncated: int, real: int) -> bool:
+    """Whether enough real pairs pass text.max_tokens to leave the generator unsure how to stop."""
+    return truncated > real / 4
+
+
 def warnings(summary: dict[str, Any], dropped: Counter[str], recipe: Recipe) -> list[str]:
     found = []
     if summary["shortfall"] > 0.05 * summary["requested"]:
         causes = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.most_common(3))
         advice = "Ask for fewer with -n, or raise generate.attempts."
-        if dropped["cut_off"] > dropped.total() / 2 and summary["input"]["truncated"] > summary["real"] / 4:
+        if dropped["cut_off"] > dropped.total() / 2 and many_are_cut(summary["input"]["truncated"], summary["real"]):
             advice = f"Many real turns are longer than text.max_tokens ({recipe.text.max_tokens}) too: raise it."
         found.append(
             f"{summary['shortfall']:,} of the {summary['requested']:,} pairs requested could not be made. "
