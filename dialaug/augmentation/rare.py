@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dialaug.text.words import Words, contains, mix, ngrams
+from dialaug.text.words import Words, contains, counted, mix, ngrams
 
 MOST_CONVERSATIONS = 5
 _PAIRS_A_CONVERSATION = 150
@@ -39,17 +39,17 @@ class RareText(NamedTuple):
 
         Each side is counted by itself, since a turn in mid-conversation is both a response and a query.
         """
-        words, counts = _counted(Words.of(texts).hashes for side in sides for texts, _ in side())
+        words, counts = counted(Words.of(texts).hashes for side in sides for texts, _ in side())
         least = {length: max(_EVERYDAY_COUNT, share * counts.sum()) for length, share in _EVERYDAY.items()}
         marks = [mix(words[counts >= count], length) for length, count in least.items()]
         everyday = cls(np.sort(np.concatenate([*marks, mix(Words.of(public).hashes, 1)])))
         few, common = [], []
         for side in sides:
-            phrases, counts = _counted(everyday._once_a_conversation(side))
+            phrases, counts = counted(everyday._once_a_conversation(side))
             few.append(phrases[counts <= most])
             common.append(phrases[counts > most])
         known = np.sort(np.concatenate(common))
-        return cls(_counted([everyday.keys, *(phrases[~contains(known, phrases)] for phrases in few)])[0])
+        return cls(counted([everyday.keys, *(phrases[~contains(known, phrases)] for phrases in few)])[0])
 
     def found_in(self, texts: Sequence[str]) -> np.ndarray:
         """Which texts have a rare word or phrase, [B]."""
@@ -75,11 +75,3 @@ def _readings(texts: Sequence[str]) -> tuple[Words, np.ndarray]:
     again = [row for row, text in enumerate(texts) if _APOSTROPHE.search(text)]
     words = Words.of([*texts, *(_APOSTROPHE.sub(" ", texts[row]) for row in again)])
     return words, np.array([*range(len(texts)), *again], np.int64)
-
-
-def _counted(batches: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys, sorted, and how often each occurs. `np.unique` would hold three copies of them all."""
-    keys = np.concatenate(list(batches))
-    keys.sort()
-    starts = np.flatnonzero(np.append([True], keys[1:] != keys[:-1])[: len(keys)])
-    return keys[starts], np.diff(starts, append=len(keys)).astype(np.int32)

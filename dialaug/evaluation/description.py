@@ -13,7 +13,7 @@ from dialaug.evaluation.finished import sample_of_generated
 from dialaug.evaluation.text_metrics import choose_tokenizer, distinct, tokenized
 from dialaug.settings import Scheme
 from dialaug.text.pairs import sides
-from dialaug.text.words import Words
+from dialaug.text.words import Words, among
 
 _SAMPLE = 10_000
 _COLUMNS = ["query", "response", "source_id"]
@@ -28,7 +28,7 @@ def describe(run: RunFolder, scheme: Scheme, generated: int) -> dict[str, Any] |
 
     copied, origins = np.zeros(len(new_words.keys), bool), []
     for table in run.tables("augmented", "real", _COLUMNS):
-        copied |= np.isin(new_words.keys, Words.of([text for side in sides(table) for text in side]).keys)
+        copied |= among(new_words.keys, Words.of([text for side in sides(table) for text in side]).keys)
         origins.append(table.filter(np.isin(table["source_id"], new["source_id"])))
     sources = pa.concat_tables(origins)
     places = sources["source_id"].to_numpy().searchsorted(new["source_id"].to_numpy())
@@ -75,6 +75,5 @@ def _style(texts: list[str], tokenizer: str) -> dict[str, float]:
     return {
         "mean_length": float(np.mean(lengths)),
         "long_length": float(np.quantile(lengths, 0.95)),
-        "distinct_1": distinct(rows, 1),
-        "distinct_2": distinct(rows, 2),
+        **distinct(rows, (1, 2)),
     }

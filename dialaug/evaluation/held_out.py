@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dialaug.corpus.splits import conversations, thinned
 from dialaug.text.pairs import sides
-from dialaug.text.words import Words, pair_keys
+from dialaug.text.words import Words, among, pair_keys
 
 RIVALS = 9
 _TELLING_WORDS = 5  # a shorter utterance may well recur by chance
@@ -29,10 +29,10 @@ def unseen(
     seen = np.zeros(len(keys), bool)
     for table in real:
         asked, answered = map(Words.of, sides(table))
-        seen |= np.isin(keys, pair_keys(asked, answered)) | (telling & np.isin(responses.keys, asked.keys))
+        seen |= among(keys, pair_keys(asked, answered)) | (telling & among(responses.keys, asked.keys))
     for chunk in known:
-        seen |= np.isin(keys, chunk)
-    seen[len(valid) :] |= np.isin(keys[len(valid) :], keys[: len(valid)])
+        seen |= among(keys, chunk)
+    seen[len(valid) :] |= among(keys[len(valid) :], keys[: len(valid)])
     splits = zip((valid, test), np.split(seen, [len(valid)]), most, strict=True)
     return [(table.filter(thinned(~own, limit)), int(own.sum())) for table, own, limit in splits]
 

@@ -10,11 +10,12 @@ import sacrebleu
 from sacrebleu.metrics.bleu import BLEU
 
 from dialaug.errors import InputError
-from dialaug.text.words import HAN, OTHER_UNSPACED, ngrams
+from dialaug.text.words import HAN, OTHER_UNSPACED, counted, ngrams
 
 ORDERS = (1, 2, 3, 4)
 TOKENIZERS = ("13a", "zh", "char", "none")
 _SCRIPT_SHARE = 0.1
+_HAN_RUN, _ONE = re.compile("[\u4e00-\u9fa5]+"), "\u4e00"
 _COUNTED_ROWS = 100  # sacrebleu holds the n-grams of all the references that it is given
 
 
@@ -29,14 +30,22 @@ def choose_tokenizer(references: Sequence[str]) -> str:
 
 def tokenized(texts: Sequence[str], tokenizer: str) -> list[list[str]]:
     cut = BLEU(tokenize=tokenizer).tokenizer
-    return [cut(text.strip()).split() for text in texts]
+    if tokenizer != "zh":
+        return [cut(text.strip()).split() for text in texts]
+    # sacrebleu makes a token of each such character, slowly. One of them can stand in for a whole run.
+    rows = []
+    for text in texts:
+        runs, tokens = iter(_HAN_RUN.findall(text)), cut(_HAN_RUN.sub(_ONE, text)).split()
+        rows.append(list(chain.from_iterable(next(runs) if token == _ONE else [token] for token in tokens)))
+    return rows
 
 
-def distinct(rows: list[list[str]], n: int) -> float:
+def distinct(rows: list[list[str]], orders: Sequence[int] = ORDERS) -> dict[str, float]:
     """Different n-grams over all n-grams, pooled over the rows. No n-gram spans two rows."""
     words = np.fromiter(map(hash, chain.from_iterable(rows)), np.int64)
-    grams, _ = ngrams(words, np.repeat(np.arange(len(rows)), list(map(len, rows))), n)
-    return 100 * len(np.unique(grams)) / len(grams) if len(grams) else 0.0
+    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    counts = {n: counted([ngrams(words, owners, n)[0]])[1] for n in orders}
+    return {f"distinct_{n}": 100 * len(each) / max(1, int(each.sum())) for n, each in counts.items()}
 
 
 def _bleu(rows: list[list[str]], references: list[list[str]]) -> dict[str, float]:
@@ -59,8 +68,7 @@ def text_scores(hypotheses: Sequence[str], references: Sequence[str], tokenizer:
     if tokenizer not in TOKENIZERS:
         raise InputError(f"--tokenizer must be one of {', '.join(TOKENIZERS)}, not {tokenizer!r}.")
     rows = tokenized(hypotheses, tokenizer)
-    scores: dict[str, Any] = _bleu(rows, tokenized(references, tokenizer))
-    scores |= {f"distinct_{n}": distinct(rows, n) for n in ORDERS}
+    scores: dict[str, Any] = _bleu(rows, tokenized(references, tokenizer)) | distinct(rows)
     scores["signature"] = (
         f"scale:0-100|bleu:corpus|smooth:none|case:mixed|tok:{tokenizer}"
         f"|distinct:pooled-over-ngrams|sacrebleu:{sacrebleu.__version__}"

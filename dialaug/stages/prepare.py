@@ -16,6 +16,7 @@ from dialaug.stages.split_corpus import SplitCorpus
 from dialaug.stages.work import Work
 from dialaug.text.pairs import IN_CONTEXT
 from dialaug.text.vocabulary import Vocabulary
+from dialaug.text.words import among, counted
 
 VALIDATION_PAIRS = 2_000
 _HELD_OUT_FILE_PAIRS = 50_000
@@ -54,10 +55,10 @@ def prepare(
     for number, table in enumerate(corpus.intake.rejected()):
         write_table(run.rejected("input", number), arranged(REJECTED, table))
 
-    real_keys = np.unique(corpus.keys[training])
+    real_keys = counted([corpus.keys[training]])[0]
     write_array(work.real_keys, real_keys)
-    write_array(work.held_out_keys, np.unique(corpus.keys[np.isin(corpus.splits, (VALID, TEST))]))
-    seen = np.isin(corpus.keys, real_keys if trained_on is None else np.concatenate([real_keys, trained_on]))
+    write_array(work.held_out_keys, counted([corpus.keys[np.isin(corpus.splits, (VALID, TEST))]])[0])
+    seen = among(corpus.keys, real_keys if trained_on is None else np.concatenate([real_keys, trained_on]))
     unseen = (corpus.splits == VALID) & ~seen
     # With nothing unseen, training must still stop somewhere. The summary warns of it.
     validation = thinned(unseen if unseen.any() else corpus.splits == VALID, VALIDATION_PAIRS)

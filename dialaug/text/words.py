@@ -6,7 +6,7 @@ Words and texts are represented by 64-bit hashes. Shapes: B texts, N words in al
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,19 @@ def contains(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
     if not len(ordered):
         return np.zeros(len(keys), bool)
     return ordered[ordered.searchsorted(keys).clip(max=len(ordered) - 1)] == keys
+
+
+def among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As `np.isin`, which builds a hash table. For millions of keys, a sort is dozens of times quicker."""
+    return contains(np.sort(others), keys)
+
+
+def counted(batches: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, sorted, and how often each occurs. `np.unique` would build that table, or three copies."""
+    keys = np.concatenate(list(batches))
+    keys.sort()
+    starts = np.flatnonzero(np.append([True], keys[1:] != keys[:-1])[: len(keys)])
+    return keys[starts], np.diff(starts, append=len(keys)).astype(np.int32)
 
 
 def _spans(characters: np.ndarray, starts: np.ndarray) -> np.ndarray:

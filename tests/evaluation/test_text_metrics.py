@@ -11,7 +11,7 @@ from sacrebleu.metrics import BLEU
 
 import dialaug
 from dialaug.cli import main
-from dialaug.evaluation.text_metrics import smoothed_bleu
+from dialaug.evaluation.text_metrics import smoothed_bleu, tokenized
 
 
 def test_bleu_worked_by_hand():
@@ -19,6 +19,11 @@ def test_bleu_worked_by_hand():
     assert [found[f"bleu_{n}"] for n in (1, 2, 3, 4)] == approx([75, 70.711, 62.996, 0], abs=1e-3)
     assert dialaug.score(["one two three four five"], ["one two three four five"])["bleu_4"] == 100
     assert {"scale:0-100", "smooth:none", "tok:13a", "distinct:pooled-over-ngrams"} < set(found["signature"].split("|"))
+
+
+@given(st.text(" \t\u3000一丁我\u9fa5\u9fa6\u9fff\u3400。，😀a1.,-["))
+def test_chinese_is_cut_as_sacrebleu_cuts_it(text):
+    assert tokenized([text], "zh") == [BLEU(tokenize="zh").tokenizer(text).split()]
 
 
 def test_distinct_is_pooled_and_no_bigram_spans_two_outputs():
