@@ -1,16 +1,28 @@
-"""The command line: flags in, messages out. Only this module exits."""
+"""The command line: flags in, messages out. Only `main` exits."""
 
 import json
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
-from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import dialaug
+from dialaug.cli.flags import (
+    AUGMENTING,
+    READING,
+    STUDYING,
+    AsJson,
+    Corpus,
+    Folder,
+    Items,
+    Run,
+    Seed,
+    Workers,
+    keywords,
+    taking,
+)
 from dialaug.errors import DialaugError, InputError
 from dialaug.terminal import scores, talk, views
 
@@ -23,78 +35,6 @@ app = typer.Typer(
 )
 rate = typer.Typer(help="Blind rating studies with people.", no_args_is_help=True)
 app.add_typer(rate, name="rate")
-
-Corpus = Annotated[list[str], typer.Argument(metavar="CORPUS...", help="Files, folders or globs of dialogues.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Fold = Annotated[
-    int | None, typer.Option("-n", help="New pairs for each training pair; 0 only trains.", show_default="10")
-]
-Size = Annotated[
-    str | None,
-    typer.Option(help="auto: fitted to the corpus. paper: Li et al.'s. tiny: for tests.", show_default="auto"),
-]
-Workers = Annotated[
-    int | None, typer.Option(help="The most workers at once.", show_default="one for each GPU, or core")
-]
-Valid = Annotated[str | None, typer.Option(metavar="FILE", help="Validation pairs, instead of a split.")]
-Test = Annotated[str | None, typer.Option(metavar="FILE", help="Test pairs, instead of a split.")]
-Config = Annotated[str | None, typer.Option(metavar="FILE.yaml", help="Settings, as in a run's config.yaml.")]
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")]
-Scheme = Annotated[
-    str | None, typer.Option(help="1-n: new responses. n-1: new queries. n-n: both.", show_default="n-n")
-]
-Model = Annotated[
-    str | None,
-    typer.Option(
-        help="cvae-gan, cvae, dagan, nae, s2s; for conversations hred, vhred, d-gan.", show_default="cvae-gan"
-    ),
-]
-BaseModel = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|none",
-        help="A Hugging Face causal language model, by name or folder, to start from.",
-        show_default="distilgpt2 for English, if it takes under an hour",
-    ),
-]
-Turns = Annotated[int | None, typer.Option(metavar="K", help="Go on with each conversation for K new turns.")]
-RunSeed = Annotated[int | None, typer.Option(help="The same seed gives the same rows.", show_default="0")]
-MaxPairs = Annotated[int | None, typer.Option(help="Use a seeded sample of this many training pairs.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
-]
-Folder = Annotated[str, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")]
-Items = Annotated[int, typer.Option(help="How many to draw from each system.")]
-Seed = Annotated[int, typer.Option(help="The same seed draws the same items.")]
-
-_READING_FLAGS = {
-    "layout": "The files' layout, where it cannot be told from them.",
-    "query_column": "The column of queries: a name, or a number from 1 if there is no header.",
-    "response_column": "The column of responses.",
-    "context_column": "The column of earlier turns.",
-    "turns_column": "The column that lists a whole dialogue's turns.",
-    "text_column": "The column of utterances, where each row is one.",
-    "speaker_column": "The column that says who speaks.",
-    "dialogue_column": "The column that says which dialogue a row is in.",
-    "separator": "What stands between columns or turns.",
-    "encoding": "The text encoding, if not UTF-8.",
-}
-
-
-def _with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags that say how to read a corpus, in place of its `**reading`."""
-    own = [p for p in signature(command).parameters.values() if p.kind != Parameter.VAR_KEYWORD]
-    shared = [
-        Parameter(
-            name,
-            Parameter.KEYWORD_ONLY,
-            default=typer.Option(None, help=text, rich_help_panel="Reading"),
-            annotation=str | None,
-        )
-        for name, text in _READING_FLAGS.items()
-    ]
-    command.__signature__ = signature(command).replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-    return command
 
 
 def _show_version(asked: bool) -> None:
@@ -111,50 +51,17 @@ def _options(
 
 
 @app.command()
-@_with_reading_flags
+@taking(AUGMENTING | READING)
 def augment(
     corpus: Corpus,
     output: Annotated[str, typer.Option("-o", "--output", metavar="RUN", help="The run folder to write or resume.")],
-    n: Fold = None,
-    scheme: Scheme = None,
-    model: Model = None,
-    size: Size = None,
-    base_model: BaseModel = None,
-    turns: Turns = None,
-    seed: RunSeed = None,
-    workers: Workers = None,
-    valid: Valid = None,
-    test: Test = None,
-    max_pairs: MaxPairs = None,
     generator: Annotated[str | None, typer.Option(metavar="OTHER_RUN", help="Reuse that run's generator.")] = None,
-    config: Config = None,
-    assignments: Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the recipe, counts, time and disk space.")] = False,
     as_json: AsJson = False,
-    **reading: Any,
+    **flags: Any,
 ) -> None:
     """Train a generator on CORPUS and write n new pairs for each real one. Run it again to resume."""
-    result = dialaug.augment(
-        corpus,
-        output,
-        n=n,
-        scheme=scheme,
-        model=model,
-        size=size,
-        base_model=base_model,
-        turns=turns,
-        seed=seed,
-        workers=workers,
-        valid=valid,
-        test=test,
-        max_pairs=max_pairs,
-        generator=generator,
-        config=config,
-        settings=dict(map(_assignment, assignments or [])),
-        dry_run=dry_run,
-        progress=True,
-        **reading,
-    )
+    result = dialaug.augment(corpus, output, generator=generator, dry_run=dry_run, progress=True, **keywords(flags))
     if as_json:
         _print_json(result)
     elif dry_run:
@@ -164,48 +71,16 @@ def augment(
 
 
 @app.command()
-@_with_reading_flags
+@taking(AUGMENTING | READING)
 def tune(
     corpus: Corpus,
     output: Annotated[str, typer.Option("-o", "--output", metavar="SWEEP", help="The folder to write or resume.")],
     space: Annotated[str, typer.Option(metavar="FILE.yaml", help="What to search, as in tune_spaces/.")],
-    n: Fold = None,
-    scheme: Scheme = None,
-    model: Model = None,
-    size: Size = None,
-    base_model: BaseModel = None,
-    turns: Turns = None,
-    seed: RunSeed = None,
-    workers: Workers = None,
-    valid: Valid = None,
-    test: Test = None,
-    max_pairs: MaxPairs = None,
-    config: Config = None,
-    assignments: Assignments = None,
     as_json: AsJson = False,
-    **reading: Any,
+    **flags: Any,
 ) -> None:
     """Search for the settings whose data teaches a model most, and write best.yaml. Run it again to resume."""
-    found = dialaug.tune(
-        corpus,
-        output,
-        space=space,
-        n=n,
-        scheme=scheme,
-        model=model,
-        size=size,
-        base_model=base_model,
-        turns=turns,
-        seed=seed,
-        workers=workers,
-        valid=valid,
-        test=test,
-        max_pairs=max_pairs,
-        config=config,
-        settings=dict(map(_assignment, assignments or [])),
-        progress=True,
-        **reading,
-    )
+    found = dialaug.tune(corpus, output, space=space, progress=True, **keywords(flags))
     _print_json(found) if as_json else scores.show_sweep(found, output)
 
 
@@ -222,10 +97,10 @@ def chat(
 
 
 @app.command()
-@_with_reading_flags
-def inspect(corpus: Corpus, as_json: AsJson = False, **reading: Any) -> None:
+@taking(READING)
+def inspect(corpus: Corpus, as_json: AsJson = False, **flags: Any) -> None:
     """Show what would be read from CORPUS: layout, dialogues, pairs and rejected rows."""
-    (_print_json if as_json else views.show_inspection)(dialaug.inspect(corpus, **reading))
+    (_print_json if as_json else views.show_inspection)(dialaug.inspect(corpus, **flags))
 
 
 @app.command()
@@ -281,7 +156,7 @@ def score(
 
 
 @app.command()
-@_with_reading_flags
+@taking(STUDYING | READING)
 def reproduce(
     study: Annotated[str, typer.Argument(help="table3, distillation or curve (Li et al.); table1 (Su et al.).")],
     corpus: Corpus,
@@ -290,22 +165,15 @@ def reproduce(
         str | None,
         typer.Option(metavar="N[,N...]", help="Training pairs to use; several sizes for the curve."),
     ] = None,
-    n: Fold = None,
-    size: Size = None,
     seeds: Annotated[int, typer.Option(help="Models to train for each cell.")] = 1,
-    workers: Workers = None,
-    valid: Valid = None,
-    test: Test = None,
-    config: Config = None,
-    **reading: Any,
+    **flags: Any,
 ) -> None:
     """Run one of the papers' experiments on CORPUS, and write its tables and plots. Run it again to resume."""
     try:
         sizes = [int(part) for part in max_pairs.split(",")] if max_pairs else None
     except ValueError:
         raise InputError(f"--max-pairs takes whole numbers between commas, not {max_pairs!r}.") from None
-    options = {"n": n, "size": size, "valid": valid, "test": test, "config": config} | reading
-    dialaug.reproduce(study, corpus, output, max_pairs=sizes, seeds=seeds, workers=workers, progress=True, **options)
+    dialaug.reproduce(study, corpus, output, max_pairs=sizes, seeds=seeds, progress=True, **flags)
     scores.show_reproduction(study, output)
 
 
@@ -324,10 +192,7 @@ def quality(
 def preference(
     run: Run,
     output: Folder,
-    arms: Annotated[tuple[str, str], typer.Option(help="Two of raw, noise and augmented.")] = (
-        "raw",
-        "augmented",
-    ),
+    arms: Annotated[tuple[str, str], typer.Option(help="Two of raw, noise and augmented.")] = ("raw", "augmented"),
     items: Items = 200,
     seed: Seed = 0,
 ) -> None:
@@ -343,13 +208,6 @@ def tally(
 ) -> None:
     """Sum up the raters' answers, with intervals and agreement."""
     (_print_json if as_json else scores.show_tally)(dialaug.rate_tally(study, answers or []))
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as distil.jaccard=0.7, not {text!r}.")
-    return key.strip(), value
 
 
 def _print_json(value: dict[str, Any]) -> None:
