@@ -48,7 +48,7 @@ class Rounds:
 
     def lost(self, round_: int, shard: int) -> np.ndarray:
         """The source of each row that a shard lost when a round was settled."""
-        table = read_table(self.candidates(round_, shard))
+        table = read_table(self.candidates(round_, shard), ["source", "key", "reason"])
         return table["source"].to_numpy()[self._is_lost(table, round_, shard)]
 
     def judged(self, shard: int, rounds: int) -> pa.Table:

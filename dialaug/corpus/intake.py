@@ -14,9 +14,10 @@ from dialaug.corpus.readers.columns import conform, public_names
 from dialaug.corpus.readers.reading import Reading
 from dialaug.corpus.readers.sources import find_sources
 from dialaug.corpus.readers.spool import PAIRS, Spool, load, stored_name
+from dialaug.corpus.run_folder import ROWS
 from dialaug.corpus.storage import Place, scratch
 
-_RESERVED = (*PAIRS.names, "origin", "source_id", "step", "relevance")
+_RESERVED = (*PAIRS.names, *ROWS.names)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """Bring an input on S3 to a local folder, where it is read like any other."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from dialaug.corpus.readers.files import naming
+from dialaug.corpus.readers.sources import before_wildcards
 from dialaug.corpus.s3 import S3Path
 from dialaug.corpus.storage import Place, is_inside, on_s3, place
 from dialaug.errors import InputError
@@ -52,6 +51,6 @@ class Mirror:
         remote.check()
         if remote.is_file():
             return [remote]
-        root = "/".join(takewhile(lambda part: not re.search(r"[*?[]", part), remote.key.split("/")))
+        root = "/".join(before_wildcards(remote.key.split("/")))
         pattern = remote.key.replace("**/", "*") + "*"
         return [found for found in S3Path(remote.bucket, root).objects() if fnmatchcase(found.key, pattern)]

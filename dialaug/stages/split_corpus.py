@@ -47,7 +47,7 @@ class SplitCorpus:
         given, dialogues, queries, responses, keys = (np.concatenate(column) for column in zip(*columns, strict=True))
         conversations = splits.conversations(dialogues, queries, responses)
         assigned = splits.hold_out(given, conversations, keys, recipe.split)
-        ranks = mix(dialogues, derive_seed(recipe.seed))
+        ranks = mix(dialogues[conversations.searchsorted(conversations)], derive_seed(recipe.seed))
         return cls(intake, splits.sample(assigned, ranks, recipe.max_pairs), keys, conversations)
 
     def count(self, split: int) -> int:

@@ -25,7 +25,7 @@ _PATTERNS = {
     "words": rf" {_HAN_KANA}{{1,4}}(?= |\z)| ?{_HAN_KANA}|{_RUNS}",
 }
 _RAREST_MERGE = 4
-_LONGEST_PIECE = 100  # bytes; more than the patterns above can match
+_LONGEST_PIECE = 100  # characters; more than the patterns above can match
 
 
 class Vocabulary:

@@ -73,6 +73,11 @@ def test_keys_of_a_json_object_give_the_splits(tmp_path):
         load(path, valid=[("g", "h")])
 
 
+def test_a_dict_of_splits_does_not_train_on_its_own_test_file(tmp_path):
+    _, held = write(tmp_path, "a.csv", "b.csv")
+    assert splits({"train": tmp_path, "test": held}) == [("a.csv", "train"), ("b.csv", "test")]
+
+
 def test_a_held_out_file_inside_the_corpus_is_read_once(tmp_path):
     _, held, test = write(tmp_path, "a.csv", "held.csv", "test.csv")
     (tmp_path / "link.csv").symlink_to(held)

@@ -325,3 +325,58 @@ def test_an_answer_of_weight_zero_is_only_context(read):
     record = chat(("user", "a"), ("assistant", "b", 0), ("user", "c"), ("assistant", "d"))
     rows, rejected = read("a.jsonl", lines(record))
     assert (pairs(rows), rows[0]["context"], rejected) == ([("c", "d")], ["a", "b"], [(1, "zero_weight")])
+
+
+def test_an_answer_of_weight_zero_is_not_learned_by_joining_the_one_before(read):
+    record = chat(("user", "a"), ("assistant", "b"), ("assistant", "bad", 0), ("user", "c"), ("assistant", "d"))
+    assert pairs(read("a.jsonl", lines(record))[0]) == [("c", "d")]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [{"role": "user", "text": "a", "bot": False}, {"role": "assistant", "text": "b", "bot": True}],
+        [{"agent": "agent_1", "message": "a"}, {"agent": "agent_2", "message": "b"}],
+        [{"message": "a", "reply": "b", "author": "Ann"}],
+    ],
+)
+def test_what_describes_a_message_is_not_its_response(read, messages):
+    assert pairs(read("a.json", json.dumps({"messages": messages}))[0]) == [("a", "b")]
+
+
+def test_a_column_that_may_describe_each_turn_is_not_guessed_to_be_the_response(read):
+    content = "dialogue_id,speaker,text,agent\n1,customer,a,Ann\n1,staff,b,Ann\n"
+    with pytest.raises(InputError, match=r"'agent' may hold responses.*--layout utterances"):
+        read("a.csv", content)
+    assert pairs(read("a.csv", content, layout="utterances")[0]) == [("a", "b")]
+    assert pairs(read("a.csv", content, layout="pairs")[0]) == [("a", "Ann"), ("b", "Ann")]
+
+
+@pytest.mark.parametrize(("window", "stride"), [(9, 1), (9, 2), (2, 1), (3, 2)])
+def test_a_record_for_each_response_reads_as_the_whole_dialogues_do(read, window, stride):
+    dialogues = [[f"{name} {turn}" for turn in range(8)] for name in "abc"]
+    records = [
+        {"context": turns[max(0, at - window) : at], "response": turns[at]}
+        for turns in dialogues
+        for at in range(1, 8, stride)
+    ]
+    found, wanted = (read("a.jsonl", lines(*given))[0] for given in (records, dialogues))
+    assert pairs(found) == pairs(wanted)
+    assert [row["dialogue_id"] for row in found] == [row["dialogue_id"] for row in wanted]
+
+
+def test_several_responses_to_one_context_share_its_pairs(read):
+    rows, _ = read("a.jsonl", lines(*({"context": ["a", "b"], "response": response} for response in "cd")))
+    assert pairs(rows) == [("a", "b"), ("b", "c"), ("b", "d")]
+
+
+def test_a_member_with_the_name_of_metadata_is_read_if_it_holds_dialogues(read):
+    rows, _ = read("a.yml", "categories: [small, talk]\ngreetings: [[a, b]]\ninfo: [[c, d]]\n")
+    assert pairs(rows) == [("a", "b"), ("c", "d")]
+
+
+def test_an_overfull_utterance_spoils_its_own_place_in_its_own_dialogue(read):
+    content = "dialogue_id,text,turn\n1,c,3\n1,a,1\n2,x,1\n1,b, more,2\n2,y,2\n1,d,4\ndialogue_id,text,turn\n"
+    rows, rejected = read("a.csv", content)
+    assert pairs(rows) == [("c", "d"), ("x", "y")]
+    assert set(rejected) == {(5, "extra_cells"), (8, "repeated_header")}

@@ -76,7 +76,10 @@ def test_a_few_long_logs_are_split_by_stretch(split, logs):
 
 
 def test_pairs_cut_from_conversations_are_split_as_conversations(split):
-    assert split([pair for turns in DIALOGUES for pair in pairwise(turns)]) == split()
+    rows = [pair for turns in DIALOGUES for pair in pairwise(turns)]
+    assert split(rows) == split()
+    sampled, *_, left = ({query.split()[1] for query in part} for part in split(rows, max_pairs=100))
+    assert len(sampled & left) <= 1
 
 
 def test_too_few_pairs_is_an_error(split):

@@ -97,13 +97,38 @@ def merge_speakers(turns: Iterable[Turn]) -> Iterator[Turn]:
         if not speaker or flaw:
             yield from run
         else:
-            first, *rest = run
-            yield first._replace(text=" ".join(turn.text for turn in (first, *rest))) if rest else first
+            said = list(run)
+            yield said[0]._replace(text=" ".join(turn.text for turn in said), muted=any(turn.muted for turn in said))
+
+
+def rejoined(records: Iterable[tuple[int, Dialogue]]) -> Iterator[Dialogue]:
+    """Many files have a record for each response, which repeats the turns before it. Those make one dialogue.
+
+    Left apart, a name in one conversation would seem to be in many, and so pass for a common word.
+    """
+    whole: Dialogue = []
+    before: list[tuple[str, str]] = []
+    for line, dialogue in records:
+        texts = [(item.query, item.response) for item in dialogue]
+        # It may add a turn or an exchange, or be another response to the same turns.
+        known = (new for new in (1, 2) if (old := texts[:-new]) and old in (before[-len(old) :], before[:-new]))
+        if new := next(known, 0):
+            whole += dialogue[-new:]
+            _check_length(len(whole), line)
+        else:
+            yield whole
+            whole = dialogue
+        before = texts
+    yield whole
 
 
 def bounded(items: Iterable[T], line: int) -> list[T]:
     """One dialogue's items: the only part of a corpus that is ever held whole."""
     held = list(islice(items, MAX_TURNS + 1))
-    if len(held) > MAX_TURNS:
-        raise Unreadable(f"the dialogue that starts here has more than {MAX_TURNS:,} turns.", line)
+    _check_length(len(held), line)
     return held
+
+
+def _check_length(turns: int, line: int) -> None:
+    if turns > MAX_TURNS:
+        raise Unreadable(f"the dialogue that starts here has more than {MAX_TURNS:,} turns.", line)

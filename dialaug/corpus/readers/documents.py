@@ -115,7 +115,7 @@ def read_json(chunks: Iterator[str], options: ReadOptions, lined: bool = False) 
     if _starts_with_record(scanner, options, lined):
         yield read_records((scanner.take() for _ in iter(scanner.peek, "")), options)
         return
-    for (_, split), members in groupby(_members(scanner, 0, None), itemgetter(0, 1)):
+    for (_, split), members in groupby(_members(scanner, 0, None, options), itemgetter(0, 1)):
         yield read_records(map(itemgetter(2), members), options)._replace(split=split)
     if scanner.peek():
         raise Unreadable("more text follows the end of the JSON.", scanner.line)
@@ -138,20 +138,26 @@ def _starts_with_record(scanner: _Scanner, options: ReadOptions, lined: bool) ->
     except NoFields:
         return not any(isinstance(value, list | dict) for value in first.values())
     # Under "conversations", ShareGPT has one dialogue's messages and ChatterBot has many dialogues.
-    inner = first.get(keys.get("turns"))
-    return not (isinstance(inner, list) and any(_is_dialogue(item, options) for item in inner))
+    return not _holds_dialogues(first.get(keys.get("turns")), options)
 
 
 def _is_dialogue(item: object, options: ReadOptions) -> bool:
+    if not isinstance(item, dict):
+        return isinstance(item, list)
     try:
-        return isinstance(item, list) or (
-            isinstance(item, dict) and find_fields(list(item), options).layout in ("pairs", "turns")
-        )
+        fields = find_fields(list(item), options)
     except NoFields:
         return False
+    return fields.layout in ("pairs", "turns") and not fields.doubtful(item)
 
 
-def _members(scanner: _Scanner, part: object, split: str | None) -> Iterator[tuple[object, str | None, Any]]:
+def _holds_dialogues(value: object, options: ReadOptions) -> bool:
+    return isinstance(value, list) and any(_is_dialogue(item, options) for item in value)
+
+
+def _members(
+    scanner: _Scanner, part: object, split: str | None, options: ReadOptions
+) -> Iterator[tuple[object, str | None, Any]]:
     """The records in a list, or in an object's members, each with the part and split that it lies in."""
     if scanner.peek() == "[":
         for _ in scanner.each("[]"):
@@ -161,9 +167,10 @@ def _members(scanner: _Scanner, part: object, split: str | None) -> Iterator[tup
         key = str(scanner.take()[1])
         scanner.expect(":")
         named = splits_named(key)
-        if fold(key) in _METADATA or scanner.peek() not in ("[", "{"):
+        about = fold(key) in _METADATA and not _holds_dialogues(scanner.look()[0], options)
+        if about or scanner.peek() not in ("[", "{"):
             scanner.take()
         elif scanner.peek() == "[" or (len(named) == 1 and fold(key).isalpha()) or fold(key) == "data":
-            yield from _members(scanner, (part, key), named.pop() if len(named) == 1 else split)
+            yield from _members(scanner, (part, key), named.pop() if len(named) == 1 else split, options)
         else:
             yield part, split, scanner.take()

@@ -18,6 +18,7 @@ _SHAPES = [
 ]
 # These say where a turn belongs. They stay among the user's columns, as the way back to the source.
 _LOCATORS = ("dialogue", "speaker", "position", "parent", "id")
+_ALSO_LABELS = ("agent", "assistant", "bot", "chatbot", "doctor", "target")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Fields:
     layout: str
     keys: dict[str, str]  # by meaning
     consumed: frozenset[str]  # keys that are not among the user's other columns
+
+    def doubtful(self, names: Iterable[str]) -> bool:
+        return self.layout == "pairs" and may_be_one_turn(self.keys["query"], self.keys["response"], names)
 
 
 class NoFields(Unreadable):
@@ -72,6 +76,13 @@ def find_fields(names: list[str], options: ReadOptions) -> Fields:
         "--query-column and --response-column, with --turns-column, or with --text-column and "
         "--speaker-column or --dialogue-column."
     )
+
+
+def may_be_one_turn(query: str, response: str, names: Iterable[str]) -> bool:
+    """Whether what was taken for a response may only say something about the text, as `bot` does beside a `role`."""
+    if not any(fold(query) in tier for tier in COLUMNS["text"]) or fold(response) not in _ALSO_LABELS:
+        return False
+    return fold(response) == "agent" or any(fold(name) in tier for name in names for tier in COLUMNS["speaker"])
 
 
 def _named(meaning: str, wanted: str, names: list[str]) -> str:

@@ -18,7 +18,7 @@ from dialaug.corpus.readers.dialogues import (
     merge_speakers,
     pair_up,
 )
-from dialaug.corpus.readers.fields import find_key
+from dialaug.corpus.readers.fields import find_key, may_be_one_turn
 from dialaug.corpus.readers.names import ROLES, fold
 from dialaug.corpus.readers.options import ReadOptions
 
@@ -102,6 +102,8 @@ def _message_keys(keys: tuple[object, ...], text: str | None, speaker: str | Non
     names = [key for key in keys if isinstance(key, str)]
     response = None if text else find_key("response", names)
     query = response and find_key("query", names)
+    if query and response and may_be_one_turn(query, response, names):
+        return query, speaker or find_key("speaker", names) or response, None, None
     return text or find_key("text", names), speaker or find_key("speaker", names), query, response
 
 

@@ -12,7 +12,7 @@ from dialaug.corpus.readers.files import HEAD, MAX_CHARACTERS, Unreadable, exten
 from dialaug.corpus.readers.options import LINE_LAYOUTS, ReadOptions
 from dialaug.corpus.readers.records import read_records
 from dialaug.corpus.readers.sources import JSON, PARQUET, TABLES, YAML, Source
-from dialaug.corpus.readers.tables import Head, find_header, read_table
+from dialaug.corpus.readers.tables import Head, find_header, mostly_tabbed, read_table
 from dialaug.corpus.readers.yaml_text import yaml_as_json
 
 _UNSUPPORTED = {
@@ -59,8 +59,7 @@ def _read_text(path: Path, head: Head, options: ReadOptions) -> Part:
             return read_table(path, head, header, options)
         told = layout or options.columns or options.separator
         layout = None if told else lines.marked_layout(texts)
-        filled = [text.strip() for text in texts if text.strip()]
-        tabbed = 2 * sum("\t" in text for text in filled) >= len(filled)
+        tabbed = mostly_tabbed([text.strip() for text in texts if text.strip()])
         if not layout and (told or tabbed or extension(path) in TABLES):
             return read_table(path, head, None, options)
         layout = layout or lines.unmarked_layout(texts)

@@ -13,9 +13,11 @@ from dialaug.corpus.readers.dialogues import (
     Dialogue,
     Part,
     Rejected,
+    Turn,
     bounded,
     make_pair,
     make_turn,
+    rejoined,
     split_at_eou,
 )
 from dialaug.corpus.readers.fields import Fields, find_fields
@@ -50,12 +52,18 @@ class _Reader:
                 "replies name their parents but not their thread. Name it with --dialogue-column, "
                 "or read the rows in order with --layout utterances."
             )
+        if self.fields.doubtful(names) and not (options.layout or options.query_column or options.response_column):
+            raise Unreadable(
+                f"{self.fields.keys['response']!r} may hold responses, or only describe each turn. Give --layout "
+                "pairs, or --layout utterances with --speaker-column."
+            )
 
     def dialogues(self, records: Records) -> Iterator[Dialogue]:
         if self.fields.layout == "pairs":
             return self._pair_dialogues(records)
         if self.fields.layout == "turns":
-            return (self._whole(line, record) for line, record in records)
+            wholes = ((line, self._whole(line, record)) for line, record in records)
+            return rejoined(wholes) if "response" in self.fields.keys else map(itemgetter(1), wholes)
         return self._utterance_dialogues(records)
 
     def _whole(self, line: int, record: Any) -> Dialogue:
@@ -134,15 +142,15 @@ class _Reader:
                 dialogue = f"\0{line}"
             elif isinstance(record, Rejected):
                 # A row that could not be read still stands between its neighbours.
-                turn = make_turn(record.query, line)._replace(flaw=record.reason)
-                yield dialogue, line, Utterance(turn, "", "", "")
+                yield dialogue, line, Utterance(_unusable(record), "", "", "")
             elif not isinstance(record, Mapping):
                 yield f"\0{line}", line, self._whole(line, record)
             else:
                 values, columns = self._split(line, record)
                 # Spreadsheets often give the id on a dialogue's first row only.
                 dialogue = _id(values.get("dialogue")) or dialogue
-                turn = make_turn(values["text"], line, speaker_of(values.get("speaker")), columns)
+                text, speaker = values["text"], speaker_of(values.get("speaker"))
+                turn = _unusable(text) if isinstance(text, Rejected) else make_turn(text, line, speaker, columns)
                 links = (_id(values.get(meaning)) for meaning in ("position", "id", "parent"))
                 yield dialogue, line, Utterance(turn, *links)
 
@@ -166,6 +174,10 @@ class _Reader:
         if fields.layout != self.fields.layout or not self.fields.keys.items() <= fields.keys.items():
             raise Unreadable("this record has another layout than those before it.", line)
         self.fields = fields
+
+
+def _unusable(row: Rejected) -> Turn:
+    return Turn(f"{row.query}\t{row.response}".strip(), row.reason, row.line)
 
 
 def _numbered(record: Any) -> Any:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
 from pathlib import Path
@@ -64,10 +64,12 @@ def _locate(given: Any, split: str | None, options: ReadOptions, avoid: Path | N
     if isinstance(given, str | os.PathLike):
         return _files([given], split, options, avoid)
     if isinstance(given, Mapping) and given and all(str(key).lower() in SPLITS for key in given):
+        parts = [one for key, part in given.items() for one in _locate(part, SPLITS[key.lower()], options, avoid)]
+        held = _identities([source for source in parts if source.split != "train"])
         return [
-            replace(source, split=split or SPLITS[key.lower()], forced=split is not None)
-            for key, part in given.items()
-            for source in _locate(part, SPLITS[key.lower()], options, avoid)
+            replace(source, split=split or source.split, forced=split is not None)
+            for source in parts
+            if source.split != "train" or not _identities([source]) & held
         ]
     if not (hasattr(given, "__arrow_c_stream__") or hasattr(given, "iter_batches")):
         if isinstance(given, Mapping | bytes) or not hasattr(given, "__iter__"):
@@ -113,7 +115,7 @@ def _expand(given: Any, several: bool, avoid: Path | None) -> list[tuple[Path, t
         elif path.exists():
             raise InputError(f"{name} is not a regular file. Save it to one first.")
         else:
-            root = Path(*takewhile(lambda part: not re.search(r"[*?[]", part), path.parts))
+            root = Path(*before_wildcards(path.parts))
             matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
             if not matches:
                 raise InputError(f"{name} does not exist." if root == path else f"No file matches {name}.")
@@ -122,6 +124,10 @@ def _expand(given: Any, several: bool, avoid: Path | None) -> list[tuple[Path, t
     if not files:
         raise InputError(f"{name} holds no data files.")
     return [(file, file.relative_to(root).parts) for file in files]
+
+
+def before_wildcards(parts: Iterable[str]) -> Iterator[str]:
+    return takewhile(lambda part: not re.search(r"[*?[]", part), parts)
 
 
 def _walk(path: Path, avoid: Path | None, visited: set[Path]) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from dialaug.corpus.readers.cells import Rows, split_rows, tabs_are_quoted, unmark
 from dialaug.corpus.readers.dialogues import EOU, Part, Rejected
-from dialaug.corpus.readers.fields import NoFields, find_fields, listed
+from dialaug.corpus.readers.fields import Fields, NoFields, find_fields, listed
 from dialaug.corpus.readers.files import HEAD, MAX_COLUMNS, Unreadable, extension, read_lines
 from dialaug.corpus.readers.names import COLUMNS, fold
 from dialaug.corpus.readers.options import ReadOptions
@@ -91,11 +91,15 @@ def _lists_follow(head: Head, number: int) -> bool:
     return any("[" in line or EOU in line for at, line in head if 0 < at - number <= 3)
 
 
+def mostly_tabbed(lines: list[str]) -> bool:
+    return 2 * sum("\t" in line for line in lines) >= len(lines)
+
+
 def _likeliest_separator(head: Head, options: ReadOptions) -> str:
     """Tabs are rare in speech, so they win if most lines have one. Otherwise the most even split does."""
     lines = [line for _, line in head if line.strip()]
     separators = _separators(head, options)
-    if "\t" in separators and 2 * sum("\t" in line for line in lines) >= len(lines):
+    if "\t" in separators and mostly_tabbed(lines):
         return "\t"
 
     def evenness(separator: str) -> tuple[int, bool]:
@@ -132,10 +136,19 @@ def _named_rows(rows: Rows, header_line: int, options: ReadOptions) -> Iterator[
         elif cells == header:
             yield line, _rejected("repeated_header", line, cells)
         elif len(cells) > len(names) and any(map(str.strip, cells[len(names) :])):
-            yield line, _rejected("extra_cells", line, cells)
+            yield line, _overfull(line, _trimmed(cells), names, fields)
         else:
             cells += [""] * (len(names) - len(cells))
             yield line, dict(zip(names, map(unmark, cells) if exported else cells, strict=False))
+
+
+def _overfull(line: int, cells: list[str], names: list[str], fields: Fields) -> Rejected | dict[str, Any]:
+    """An utterance keeps the cells around its text, which say whose neighbours it stands between."""
+    rejected = _rejected("extra_cells", line, cells)
+    if "text" not in fields.keys:
+        return rejected
+    at = names.index(fields.keys["text"])
+    return dict(zip(names, [*cells[:at], rejected, *cells[at + 1 + len(cells) - len(names) :]], strict=True))
 
 
 def _tell_layout(top: list[tuple[int, list[str]]], header_is_rare: bool) -> str:

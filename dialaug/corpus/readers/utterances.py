@@ -42,14 +42,15 @@ def gather(items: Iterable[tuple[str, int, T]]) -> Iterator[list[T]]:
 
 def read_script(utterances: list[Utterance], keep: int) -> Iterator[Dialogue]:
     """Turn numbers, where there are any, outrank the order of the rows."""
-    numbers = [int(u.position) for u in utterances if u.position.isdecimal() and len(u.position) < 20]
-    turns = [utterance.turn for utterance in utterances]
-    starts = [0]
-    if len(set(numbers)) == len(turns):
-        turns = [turn for _, turn in sorted(zip(numbers, turns, strict=True), key=itemgetter(0))]
-    elif len(numbers) == len(turns):
-        # Numbers that start again belong to another dialogue with the same id, as in joined files.
-        starts += [at for at in range(1, len(turns)) if numbers[at] < numbers[at - 1]]
+    turns, numbers, starts = [utterance.turn for utterance in utterances], [-1], [0]
+    given = [int(u.position) if u.position.isdecimal() and len(u.position) < 20 else None for u in utterances]
+    for number in given:  # a row that could not be read stays behind the one before it
+        numbers.append(numbers[-1] if number is None else number)
+    if all(number is not None or turn.flaw for number, turn in zip(given, turns, strict=True)):
+        if len(set(given) - {None}) == len(given) - given.count(None):
+            turns = [turn for _, turn in sorted(zip(numbers[1:], turns, strict=True), key=itemgetter(0))]
+        else:  # numbers that start again belong to another dialogue with the same id, as in joined files
+            starts += [at for at in range(1, len(turns)) if numbers[at + 1] < numbers[at]]
     for start, end in zip(starts, [*starts[1:], None], strict=True):
         yield read_speakers(turns[start:end], turns[start].line, keep)
 
