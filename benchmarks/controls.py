@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 
 from dialaug.cluster.session import connected
-from dialaug.comparison import run_students
 from dialaug.corpus.intake import take_in
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import TEST, UNSAMPLED, VALID
@@ -26,6 +25,7 @@ from dialaug.evaluation.results import Results
 from dialaug.evaluation.verdict import decide, differences
 from dialaug.progress import Observer
 from dialaug.stages.split_corpus import SplitCorpus
+from dialaug.students import run_students
 
 
 def left_over(run: RunFolder, corpus: str) -> pa.Table:
@@ -49,10 +49,8 @@ def main(run: RunFolder, corpus: str, folder: Path) -> None:
         shutil.copytree(run.evaluation, folder)
     with connected(None) as cluster:
         bench, held_out = set_up.open_bench(folder, [run], cluster.facts())
-        for name, table in arms.items():
-            bench.add_arm(name, [table])
-        bench.add_arm(NOISE, set_up.noise_pairs(run, len(generated)))
-        run_students(bench, [NOISE, *arms], seeds, cluster, Observer())
+        pairs = {NOISE: set_up.noise_pairs(run, len(generated))} | {name: [table] for name, table in arms.items()}
+        run_students(bench, pairs, seeds, cluster, Observer())
     for name, table in arms.items():
         found = differences(Results(bench, seeds), name)
         print(name, f"({len(table):,} pairs):", decide(found, held_out["test"]).verdict, found["raw"])

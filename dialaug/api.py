@@ -109,7 +109,6 @@ def tune(
     """
     from dialaug.corpus.storage import reachable
     from dialaug.order import lasting_place
-    from dialaug.tuning import sweep
     from dialaug.tuning.space import Space
 
     require_count("--workers", workers)
@@ -118,6 +117,8 @@ def tune(
     searched = Space.read(space if isinstance(space, Mapping) else reachable(space, "--space"))
     with _observer(progress) as observer:
         observer.begin("prepare")
+        from dialaug.tuning import sweep
+
         sources = {"corpus": corpus, "valid": valid, "test": test}
         return sweep.tune(sources, lasting_place(output), request, searched, workers, observer)
 
@@ -218,7 +219,7 @@ def rate_quality(
 
     require_count("--items", items, 10_000)
     folders = [_finished(run) for run in _several(runs)]
-    return rating.quality(folders, local_path(output, "-o"), items, seed)
+    return rating.quality(folders, local_path(output, "-o").resolve(), items, seed)
 
 
 @explaining_storage()
@@ -234,7 +235,7 @@ def rate_preference(
     from dialaug.studies import rating
 
     require_count("--items", items, 10_000)
-    return rating.preference(_finished(run), arms, local_path(output, "-o"), items, seed)
+    return rating.preference(_finished(run), arms, local_path(output, "-o").resolve(), items, seed)
 
 
 def rate_tally(study: PathLike, answers: PathLike | Sequence[PathLike] = ()) -> dict[str, Any]:

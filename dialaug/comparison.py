@@ -1,12 +1,11 @@
 """`evaluate`: train students with and without a run's new rows, on Ray, and give the verdict."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from dialaug.cluster.data import map_shards, run_tasks
+from dialaug.cluster.data import map_shards
 from dialaug.cluster.session import Cluster, connected
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, read_json, read_versioned, write_json
@@ -18,15 +17,14 @@ from dialaug.evaluation.description import describe
 from dialaug.evaluation.drift import relevance_of_steps
 from dialaug.evaluation.embedding_metrics import TextScorer
 from dialaug.evaluation.results import Results
-from dialaug.evaluation.schedule import tuned, waves
+from dialaug.evaluation.schedule import tuned
 from dialaug.evaluation.verdict import ADVICE, FEWEST_TEST_PAIRS, Verdict, decide, differences
 from dialaug.models.stored import HISTORY, TRAINED_ON
 from dialaug.progress import Observer
 from dialaug.report.run_report import write_report
+from dialaug.students import run_students
 from dialaug.text.vectors import LEARNED
 from dialaug.tracking import Tracker, figures
-
-RANDOM_REPLIES = 20_000  # real responses to draw the random row from
 
 
 def evaluate(
@@ -50,22 +48,20 @@ def evaluate(
         found: dict[str, Any] = {"arms": {}, "differences": {}}
         if not generated:
             verdict = Verdict("no_gain", "The run has no generated rows.")
-        elif not held_out["valid"] or not held_out["test"]:
-            verdict = Verdict(
-                "no_gain", "Too few test pairs to tell: every test or validation pair occurs in training."
-            )
+        elif not set_up.can_score(held_out):
+            verdict = Verdict("no_gain", f"Too few test pairs to tell: {set_up.ALL_SEEN}")
         else:
             if seeds < 2 or held_out["test"] < FEWEST_TEST_PAIRS:
                 observer.note(
                     f"A gain takes 2 seeds and {FEWEST_TEST_PAIRS} unseen test pairs to show, so with {seeds} and "
                     f"{held_out['test']:,} the verdict will be no_gain. The scores are still measured."
                 )
-            bench.add_arm(NOISE, set_up.noise_pairs(run, generated))
-            bench.add_arm(AUGMENTED, finished.pairs(run, "generated"))
-            run_students(bench, [NOISE, AUGMENTED], seeds, cluster, observer)
-            results = Results(bench, seeds, scorer)
+            pairs = {NOISE: set_up.noise_pairs(run, generated), AUGMENTED: finished.pairs(run, "generated")}
+            run_students(bench, pairs, seeds, cluster, observer)
+            results, pool = Results(bench, seeds, scorer), finished.responses(run)
+            scorer.expect([*pool, *results.replies(ARMS)], results.references)
             arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in ARMS}
-            arms["random"] = results.random_row(finished.sample_of_real(run, RANDOM_REPLIES)[1])
+            arms["random"] = results.random_row(pool)
             found = {"arms": arms, "differences": differences(results)}
             verdict = decide(found["differences"], held_out["test"])
         record = {
@@ -86,24 +82,6 @@ def evaluate(
         write_json(run.verdict, record)
         bench.clear_work()
         return record
-
-
-def run_students(
-    bench: Bench,
-    arms: Sequence[str],
-    seeds: int,
-    cluster: Cluster,
-    observer: Observer,
-    *,
-    tune_all: bool = True,
-) -> None:
-    planned = list(waves(bench, arms, seeds, tune_all=tune_all))
-    observer.begin("students", sum(map(len, planned)))
-    done = 0
-    for tasks in planned:
-        for _ in run_tasks(tasks, cluster, bench.work / "tries"):
-            done += 1
-            observer.advance(done)
 
 
 def _described(run: RunFolder, generated: int, bench: Bench, cluster: Cluster) -> dict[str, Any] | None:

@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -126,6 +127,8 @@ class _Job:
         with self.timed("train"):
             if not self._run.generator.exists():
                 copy(self._reused, self._run.generator) if self._reused else self._train(prepared["real"])
+        if not self._recipe.n and self._cluster.private:  # with no rows to write, workers would only cost their start
+            self._cluster = replace(self._cluster, inline=True)
         with self.timed("generate"):
             self._generate(shards, prepared["real"] * self._recipe.n)
         with self.timed("write"):

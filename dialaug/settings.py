@@ -1,14 +1,22 @@
-"""The settings of each part of the job: names, types, ranges and the defaults of `--size auto`.
+"""The settings of each part of the job: names, types and ranges. Each part is given its own section only.
 
-Each part is given its own section only. `recipe/` assembles the sections and fits them to a
-corpus; docs/settings.md explains every key. A stored run that is older than a key has the value given here.
+The values here are those of a stored run that is older than the key. `recipe/` lays today's defaults over
+them, fitted to a corpus; docs/settings.md explains every key.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Scheme = Literal["n-n", "1-n", "n-1"]
 Precision = Literal["bf16", "fp32"]
+
+
+class Span(NamedTuple):
+    """The values of a setting that a sweep draws from."""
+
+    low: float
+    high: float
+    log: bool
 
 
 def within(default: float | None, low: float, high: float) -> Any:

@@ -9,20 +9,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "dialaug"
 LAYERS = [
-    *(
-        "__main__",
-        "cli",
-        "__init__",
-        "api",
-        "terminal",
-        "studies",
-        "tuning",
-        "conversation",
-        "comparison",
-        "job",
-        "plan",
-        "order",
-    ),
+    *("__main__", "cli", "__init__", "api", "terminal", "studies", "tuning", "conversation"),
+    *("comparison", "students", "job", "plan", "order"),
     *("cluster", "tracking", "report", "evaluation", "stages", "progress", "recipe"),
     *("augmentation", "training", "decoding", "models", "text", "corpus", "hardware", "settings", "errors"),
 ]

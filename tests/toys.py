@@ -87,11 +87,11 @@ def contents(run, *folders):
     return {str(file.relative_to(run)): file.read_bytes() for file in files}
 
 
-def wait_until(condition, job=None):
+def wait_until(condition, job=None, every=0.05):
     deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline and (job is None or job.poll() is None)
-        time.sleep(0.02)
+        time.sleep(every)
 
 
 def tiny(settings=None, pairs=200):

@@ -25,6 +25,7 @@ from dialaug.cli.flags import (
 )
 from dialaug.errors import DialaugError, InputError
 from dialaug.terminal import scores, talk, views
+from dialaug.terminal.text import printable
 
 app = typer.Typer(
     help="Train a generator on a small dialogue corpus, and write a corpus n times larger.",
@@ -218,5 +219,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="dialaug")
     except DialaugError as error:
-        print(f"dialaug: {views.printable(str(error))}", file=sys.stderr)
+        print(f"dialaug: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,1 +1,1 @@
-"""The only package that imports Ray: start-up, Ray Train and Ray Data."""
+"""The only package that imports Ray: start-up, Ray Train, Ray Data and Ray Tune."""

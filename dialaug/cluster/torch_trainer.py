@@ -56,13 +56,15 @@ def fit(work: Callable[[int], object], ranks: int, threads: int, cluster: Cluste
             work(ray.train.get_context().get_world_rank())
 
     gpu, backend = cluster.gpus > 0, "nccl" if cluster.cuda else "gloo"
+    # A private Ray has one logical CPU for each worker, and no other tenant to share with. Elsewhere, `threads`
+    # may have been chosen for larger nodes, and Ray would wait for ever for room that none has.
+    cpus = 1 if cluster.private else max(1, min(threads, cluster.cpus // ranks))
     trainer = TorchTrainer(
         loop,
-        # A private Ray has one logical CPU for each worker, and no other tenant to share with.
         scaling_config=ray.train.ScalingConfig(
             num_workers=ranks,
             use_gpu=gpu,
-            resources_per_worker={"GPU": 1} if gpu else {"CPU": 1 if cluster.private else threads},
+            resources_per_worker={"GPU": 1} if gpu else {"CPU": cpus},
         ),
         torch_config=_PrivateConfig(backend) if cluster.private else TorchConfig(backend),
         # A name used before would make Ray Train restore that run's state.

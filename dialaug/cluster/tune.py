@@ -6,24 +6,19 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
 from dialaug.cluster.session import Cluster, quiet
 from dialaug.corpus.storage import scratch
 from dialaug.errors import DialaugError
+from dialaug.settings import Span
 
 _ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would end the search as if it were done
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
-
-
-class Span(NamedTuple):
-    low: float
-    high: float
-    log: bool
 
 
 def search(

@@ -47,7 +47,7 @@ SCHEDULE = 3
 _FIRST_PASSES, _FIRST_STEPS = 3, 300
 _DECAY_BY_PAIRS = 30_000  # the weights then forget in about one pass
 _GENTLER = 0.4  # of the learning rate, so that the real pairs do not wipe out what came before
-_MORE_EPOCHS = 2.5  # than a generator gets: the baseline must stop by itself, not by the budget
+_MORE_EPOCHS = 2.5  # than a generator gets: a baseline under heavy dropout is slow to settle
 
 
 def student_recipe(size: str, facts: Facts, history: int = 0) -> Recipe:

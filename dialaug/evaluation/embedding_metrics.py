@@ -57,14 +57,25 @@ class TextScorer:
         if isinstance(source, Path):
             check_vectors(source)
 
+    def expect(self, hypotheses: Sequence[str], references: Sequence[str]) -> None:
+        """Given all that will be scored, a large file is read once and not for each call."""
+        if isinstance(self._source, Path):
+            self._seek(self._source, tokenized([*hypotheses, *references], self._cut(references)))
+
+    def _cut(self, references: Sequence[str]) -> str:
+        return self._tokenizer or choose_tokenizer(references)
+
+    def _seek(self, file: Path, rows: list[list[str]]) -> None:
+        if not (words := {word for row in rows for word in row}) <= self._sought:
+            self._sought |= words
+            self._vectors = read_vectors(file, self._sought)
+
     def __call__(self, hypotheses: Sequence[str], references: Sequence[str]) -> dict[str, Any]:
-        tokenizer = self._tokenizer or choose_tokenizer(references)
+        tokenizer = self._cut(references)
         scores = text_scores(hypotheses, references, tokenizer)
         if isinstance(self._source, Path):
             name, sides = self._source.name, [tokenized(texts, tokenizer) for texts in (hypotheses, references)]
-            if not (words := {word for side in sides for row in side for word in row}) <= self._sought:
-                self._sought |= words
-                self._vectors = read_vectors(self._source, self._sought)
+            self._seek(self._source, sides[0] + sides[1])
         else:
             name, sides = LEARNED, [_folded(texts, tokenizer) for texts in (hypotheses, references)]
             self._vectors = self._vectors or learn_vectors(_folded(self._source, tokenizer), _LEARNED_WIDTH)

@@ -43,3 +43,8 @@ def sample_of_generated(run: RunFolder, columns: list[str], share: float) -> pa.
 def utterances(run: RunFolder) -> list[str]:
     """Real training text to learn word vectors from."""
     return list(dict.fromkeys(chain(*sample_of_real(run, _VECTOR_PAIRS))))
+
+
+def responses(run: RunFolder) -> list[str]:
+    """Real ones, for the rows of random and stock replies to draw on."""
+    return sample_of_real(run, 20_000)[1]

@@ -23,7 +23,7 @@ class Results:
     def __init__(self, bench: BenchFolder, seeds: int, text_metrics: TextMetrics = text_scores) -> None:
         self._bench, self._seeds, self._text_metrics = bench, seeds, text_metrics
         test = read_table(bench.test_file)
-        self._references, self._groupings = test["response"].to_pylist(), groupings(test)
+        self.references, self._groupings = test["response"].to_pylist(), groupings(test)
 
     def measures(self, arm: str) -> dict[str, Measure]:
         """The two that decide. R@1/10 is missing if the test set has fewer than ten different queries."""
@@ -40,20 +40,24 @@ class Results:
         seeds = [
             {name: float(measure.by_seed()[seed]) for name, measure in measures.items()}
             | {"perplexity": math.exp(per_token[seed])}
-            | self._text_metrics(replies.tolist(), self._references)
+            | self._text_metrics(replies.tolist(), self.references)
             for seed, replies in enumerate(self._column(arm, "reply"))
         ]
         return averaged(seeds) | {"intervals": {name: estimate(measure) for name, measure in measures.items()}}
 
+    def replies(self, arms: Sequence[str]) -> list[str]:
+        """Of all their students."""
+        return [reply for arm in arms for reply in self._column(arm, "reply").flat]
+
     def random_row(self, real_responses: Sequence[str]) -> dict[str, Any]:
-        return random_row(real_responses, self._references, self._seeds, self._text_metrics)
+        return random_row(real_responses, self.references, self._seeds, self._text_metrics)
 
     def stock_row(self, real_responses: Sequence[str]) -> dict[str, Any]:
         """What a metric gives for one reply to every query: the commonest words, at the usual length."""
-        rows = tokenized(real_responses, choose_tokenizer(self._references))
+        rows = tokenized(real_responses, choose_tokenizer(self.references))
         commonest = Counter(chain.from_iterable(rows)).most_common(statistics.median_low(map(len, rows)))
-        replies = [" ".join(word for word, _ in commonest)] * len(self._references)
-        return averaged([self._text_metrics(replies, self._references)])
+        replies = [" ".join(word for word, _ in commonest)] * len(self.references)
+        return averaged([self._text_metrics(replies, self.references)])
 
     def _column(self, arm: str, name: str) -> np.ndarray:
         files = (self._bench.scores_file(arm, seed) for seed in range(self._seeds))

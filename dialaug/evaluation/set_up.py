@@ -25,6 +25,7 @@ from dialaug.text.pairs import IN_CONTEXT, keys_of, sides
 from dialaug.text.vocabulary import Vocabulary
 
 _TEST_PAIRS = 5_000
+ALL_SEEN = "every test or validation pair also occurs in training."
 
 
 def noise_pairs(run: RunFolder, count: int) -> Iterator[pa.Table]:
@@ -72,9 +73,14 @@ def open_bench(
     if not record.exists():
         write_json(record, basis | {"student": recipe.flat()})
     bench = Bench(folder, Recipe.of(read_json(record)["student"]), machine.gpus > 0)
-    if len(valid) and len(test):
+    if can_score(counts):
         bench.set_up(vocabulary, finished.pairs(run, "real"), valid, test)
     return bench, counts
+
+
+def can_score(counts: dict[str, int]) -> bool:
+    """From the held-out counts. If not, the reason is ALL_SEEN."""
+    return bool(counts["valid"] and counts["test"])
 
 
 def fitted_student(

@@ -1,6 +1,6 @@
 """Hugging Face models: find one, check it, and make it the decoder of a new network.
 
-This is the only importer of `transformers`. Weights come from safetensors alone, and no code of the
+Weights come from safetensors alone, and no code of the
 model's own is run. Shapes: V vocabulary, K columns, H state width, T tokens.
 """
 

@@ -1,4 +1,4 @@
-"""Stages 3 and 4: what each generating worker runs, a shard at a time."""
+"""What each generating worker runs, a shard at a time."""
 
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Stage 1: lay the corpus and its vocabulary out for the workers."""
+"""Lay the corpus and its vocabulary out for the workers."""
 
 from collections.abc import Iterator
 from typing import TypedDict

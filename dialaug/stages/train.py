@@ -1,4 +1,4 @@
-"""Stage 2: what each training worker runs."""
+"""What each training worker runs."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace

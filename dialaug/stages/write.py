@@ -1,4 +1,4 @@
-"""Stage 5: turn a shard's judged candidates into the run folder's rows."""
+"""Turn a shard's judged candidates into the run folder's rows."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -1,1 +1,1 @@
-"""The studies of Li et al.: their tables and figure on any corpus, and their two human evaluations."""
+"""The papers' tables and figure on any corpus, and Li et al.'s two human evaluations."""

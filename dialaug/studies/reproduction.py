@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dialaug.cluster.session import Cluster, connected
-from dialaug.comparison import RANDOM_REPLIES, run_students
 from dialaug.corpus.claims import claimed, require_ours
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.storage import FORMAT_VERSION, Place, write_json
@@ -18,6 +17,7 @@ from dialaug.evaluation.schedule import tuned
 from dialaug.evaluation.text_metrics import smoothed_bleu, text_scores
 from dialaug.evaluation.verdict import differences
 from dialaug.progress import Observer
+from dialaug.students import run_students
 from dialaug.studies import paper, table1
 from dialaug.studies.tables import write_results
 
@@ -99,22 +99,21 @@ def _compare(
 ) -> dict[str, Any]:
     every, summaries = list(runs.values()), {name: run.read_summary() for name, run in runs.items()}
     bench, held_out = set_up.open_bench(every[0].path.parent / f"{study}-students", every + others, cluster.facts())
-    if not held_out["valid"] or not held_out["test"]:
-        raise InputError("every test or validation pair also occurs in training, so there is nothing to score on.")
+    if not set_up.can_score(held_out):
+        raise InputError(f"there is nothing to score on: {set_up.ALL_SEEN}")
     counts = {name: summary["generated"] for name, summary in summaries.items() if summary["generated"]}
-    for name in counts:
-        bench.add_arm(name, finished.pairs(runs[name], "generated"))
+    pairs = {name: finished.pairs(runs[name], "generated") for name in counts}
     if counts and study != "curve":  # a second round of training can help by itself, and this row shows how much
         counts[NOISE] = max(counts.values())
-        bench.add_arm(NOISE, set_up.noise_pairs(every[0], counts[NOISE]))
+        pairs[NOISE] = set_up.noise_pairs(every[0], counts[NOISE])
     with observing() as observer:
-        run_students(bench, list(counts), seeds, cluster, observer, tune_all=False)
+        run_students(bench, pairs, seeds, cluster, observer, tune_all=False)
     results = Results(bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
     rows = {RAW: results.row(RAW) | {"tuning": tuned(bench, RAW)}} | {
         name: results.row(name) | {"generated": count, "against_raw": differences(results, name, (RAW,))[RAW]}
         for name, count in counts.items()
     }
-    responses = finished.sample_of_real(every[0], RANDOM_REPLIES)[1]
+    responses = finished.responses(every[0])
     rows |= {"random": results.random_row(responses), "stock": results.stock_row(responses)}
     bench.clear_work()
     first = next(iter(summaries.values()))

@@ -12,7 +12,6 @@ from dialaug.augmentation.author import NeuralAuthor
 from dialaug.augmentation.filters import faultless
 from dialaug.cluster.data import run_tasks
 from dialaug.cluster.session import Cluster
-from dialaug.comparison import RANDOM_REPLIES
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import evenly
 from dialaug.corpus.storage import Place, read_json, write_json
@@ -53,7 +52,7 @@ def run(folder: Place, seeds: int, augment: Callable[..., object], cluster: Clus
         return metrics(answers.pop("replies"), references) | answers
 
     arms = {model: averaged([scores(read_json(files[model, s])) for s in range(seeds)]) for model in paper.TABLE_1}
-    arms["random"] = random_row(finished.sample_of_real(every[0], RANDOM_REPLIES)[1], references, seeds, metrics)
+    arms["random"] = random_row(finished.responses(every[0]), references, seeds, metrics)
     return {"real": every[0].read_summary()["real"], "held_out": held_out, "arms": arms}
 
 

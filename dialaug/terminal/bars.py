@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from dialaug.progress import Observer
-from dialaug.terminal.views import describe_plan, duration
+from dialaug.terminal.text import duration
+from dialaug.terminal.views import describe_plan
 
 _LOG_INTERVAL = 30  # seconds
 _UNITS = {"train": "steps", "generate": "pairs", "write": "shards", "students": "tasks", "trials": "trials"}

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from dialaug.terminal.views import duration, inside, printable, say, show_rows
+from dialaug.terminal.text import duration, inside, printable, say, show_rows
 
 _ARM_COLUMNS = {
     "loss_per_character": ("Loss/char", 3),

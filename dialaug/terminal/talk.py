@@ -4,7 +4,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from dialaug.errors import InputError
-from dialaug.terminal.views import printable
+from dialaug.terminal.text import printable
 
 if TYPE_CHECKING:
     from dialaug.conversation import Conversation

@@ -1,9 +1,6 @@
-"""The results of the commands, for people to read. Users' text is always shown as plain text."""
+"""The results of the commands, for people to read."""
 
-import re
 import shlex
-import shutil
-import sys
 import textwrap
 from typing import Any
 
@@ -11,24 +8,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from dialaug.terminal.text import duration, inside, printable, say, show_rows
+
 _EXAMPLES = 5
 _EXAMPLE_CHARACTERS = 160
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
-
-
-def inside(folder: str, name: str) -> str:
-    return f"{folder.rstrip('/')}/{name}"
 
 
 def describe_plan(plan: dict[str, Any]) -> str:
@@ -143,18 +126,6 @@ def _show_examples(run: str) -> None:
     if firsts:
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(table, width=min(console.width, 120))
-
-
-def show_rows(rows: dict[str, str]) -> None:
-    for label, text in rows.items():
-        if text:
-            say(text, f"{label:<15}")
-
-
-def say(text: str, label: str = "") -> None:
-    """Print a paragraph, broken between words on a terminal and left as one line in a log."""
-    width = max(40, shutil.get_terminal_size().columns - 1) if sys.stdout.isatty() else sys.maxsize
-    print(textwrap.fill(printable(text), width, initial_indent=label, subsequent_indent=" " * len(label)))
 
 
 def _clipped(text: str) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from dialaug.corpus.readers.files import Unreadable, naming, read_lines
 from dialaug.errors import InputError
@@ -63,6 +62,8 @@ def learn_vectors(rows: Sequence[Sequence[Hashable]], width: int) -> Vectors:
 
     The smoothing and the square root are those of Levy, Goldberg and Dagan (2015).
     """
+    import torch  # slow to import, and vectors from a file do without it
+
     words = [word for word, count in Counter(chain.from_iterable(rows)).items() if count >= _RAREST]
     numbers = {word: number for number, word in enumerate(words)}
     kept = [[numbers[word] for word in row if word in numbers] for row in rows]

@@ -179,4 +179,8 @@ class Trainer:
             weights.use(weights.averaged() if averaged else weights.master)
 
     def _reseed(self, *place: int) -> None:
-        torch.manual_seed(derive_seed(self._seed, *place))
+        """`torch.manual_seed` would seed every kind of device, and format a stack trace for each."""
+        seed = derive_seed(self._seed, *place)
+        torch.default_generator.manual_seed(seed)
+        if self._device.type == "cuda":
+            torch.cuda.manual_seed(seed)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dialaug.cluster.tune import Span
 from dialaug.corpus.storage import Place
 from dialaug.errors import InputError
 from dialaug.recipe import Flat, checked
 from dialaug.recipe.keys import flattened
 from dialaug.recipe.requests import read_yaml
+from dialaug.settings import Span
 
 MOST_TRIALS = 1_000
 # These would change the validation pairs or the student, and so what the objective means.

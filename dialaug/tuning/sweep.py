@@ -113,7 +113,7 @@ def _run(
         row = rows[name_of(settings)] = _row(settings, trials.results(settings), error)
         if error:
             observer.note(f"The trial with {settings} failed: {error}")
-        _log(row, trials.recipe({}).flat() | settings, sweep_id, parent, tags)
+        _log(row, trials.parameters(settings), sweep_id, parent, tags)
         observer.advance(ended, "best loss {valid_loss:.4f}".format(**best) if (best := _best(rows)) else "")
 
     observer.begin("trials", space.count())

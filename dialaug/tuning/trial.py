@@ -13,7 +13,7 @@ from dialaug.corpus.claims import Busy, claimed
 from dialaug.corpus.run_folder import RunFolder
 from dialaug.corpus.splits import SPLITS
 from dialaug.corpus.storage import Place, read_json, remove, scratch, write_json
-from dialaug.errors import DialaugError
+from dialaug.errors import DialaugError, InputError
 from dialaug.evaluation import finished, set_up
 from dialaug.evaluation.arms import AUGMENTED
 from dialaug.evaluation.bench import SCHEDULE
@@ -48,6 +48,13 @@ class Trials:
     def recipe(self, settings: Flat) -> Recipe:
         return resolve(self.request | self.needed(settings), self.facts)
 
+    def parameters(self, settings: Flat) -> Flat:
+        """All that a trial ran with, or would have if its settings went together."""
+        try:
+            return self.recipe(settings).flat()
+        except InputError:
+            return self.recipe({}).flat() | settings
+
     def needed(self, settings: Flat) -> Flat:
         """The defaults' own trial names nothing, since naming a default scheme would change other defaults."""
         return {} if settings.items() <= resolve(self.request, self.facts).flat().items() else settings
@@ -81,8 +88,8 @@ class Trials:
             raise DialaugError("no candidate passed the filters.")
         history = self.recipe({}).network.history
         bench, held_out = set_up.open_bench(folder / "student", [run], self.worker.facts(), history=history)
-        if not held_out["valid"] or not held_out["test"]:
-            raise DialaugError("every validation or test pair also occurs in training.")
+        if not set_up.can_score(held_out):
+            raise DialaugError(set_up.ALL_SEEN)
         bench.add_arm(AUGMENTED, finished.pairs(run, "generated"))
         return {
             "n": n,

@@ -5,6 +5,7 @@ from pytest import approx
 
 import dialaug
 from dialaug import InputError
+from dialaug.evaluation.embedding_metrics import TextScorer
 
 GLOVE = "a 1 0\nb 0 1\nc 3 4\nd -4 3\n"
 
@@ -33,6 +34,14 @@ def test_a_word_with_no_vector_is_passed_over_and_a_line_with_none_scores_zero(t
 )
 def test_files_as_they_are_saved_score_alike(tmp_path, content):
     assert scores(tmp_path, ["a b"], ["c d"], content) == scores(tmp_path, ["a b"], ["c d"])
+
+
+def test_a_file_is_not_read_again_for_texts_that_were_expected(tmp_path):
+    (file := tmp_path / "vectors.txt").write_text("a 1 0\nb 0 1\n")
+    scorer = TextScorer(file)
+    scorer.expect(["a", "b"], ["a"])
+    file.unlink()
+    assert [scorer([reply], ["a"])["greedy"] for reply in "ab"] == [1, 0]
 
 
 def test_a_compressed_file_is_read_and_named_in_the_signature(tmp_path):

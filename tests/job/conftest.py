@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 from types import SimpleNamespace
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import boto3
@@ -45,7 +46,7 @@ def augment(cluster, corpus):
 def run(augment, corpus, tmp_path_factory):
     before = contents(corpus.parent)
     run = tmp_path_factory.mktemp("runs") / "first"
-    assert augment(run, workers=2) == json.loads((run / "summary.json").read_text())
+    assert augment(run) == json.loads((run / "summary.json").read_text())
     assert contents(corpus.parent) == before
     return run
 
@@ -61,6 +62,13 @@ def evaluated(run, tmp_path_factory):
     copy = shutil.copytree(run, tmp_path_factory.mktemp("runs") / "evaluated")
     assert dialaug.evaluate(copy, seeds=2, workers=2) == json.loads((copy / "verdict.json").read_text())
     return copy
+
+
+@pytest.fixture(scope="module")
+def hasty_students():
+    """Of a few steps each, for tests that work in this process and ask nothing of their quality."""
+    with patch.multiple("dialaug.evaluation.bench", _MORE_EPOCHS=0.05, _FIRST_STEPS=1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -140,15 +140,9 @@ def test_a_command_that_would_give_other_rows_is_refused(augment, run, change, m
     assert contents(run) == before
 
 
-def test_the_same_seed_gives_the_same_bytes_when_one_worker_trains(augment, run, tmp_path):
-    augment(tmp_path, workers=1)
-    assert contents(tmp_path, *DATA) == contents(run, *DATA)
-    assert (tmp_path / "generator/model.safetensors").read_bytes() == (run / "generator/model.safetensors").read_bytes()
-
-
-@pytest.mark.parametrize("workers", [1, 3])
-def test_one_generator_gives_the_same_bytes_with_any_number_of_workers(augment, run, tmp_path, workers):
-    augment(tmp_path, generator=run, workers=workers)
+def test_one_generator_gives_the_same_bytes_with_any_number_of_workers(augment, run, tmp_path):
+    """test_s3.py has two workers train it as well."""
+    augment(tmp_path, generator=run, workers=3)
     assert contents(tmp_path, *DATA, "generator") == contents(run, *DATA, "generator")
 
 
@@ -302,7 +296,7 @@ def test_two_train_workers_end_with_identical_weights_though_one_is_killed(clust
         weights = {name: value.clone() for name, value in train(run, recipe, False, rank).state_dict().items()}
         save_file(weights, tmp_path / f"{rank}-{os.getpid()}.weights")
 
-    on_every_rank(work, 2, 1, replace(cluster, private=private))
+    on_every_rank(work, 2, 64, replace(cluster, private=private))  # more threads than any node can reserve
     first, second = map(load_file, sorted(tmp_path.glob("*.weights")))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     untrained = new_objective(random_generator(vocabulary, recipe), recipe).state_dict()

@@ -92,7 +92,7 @@ def test_it_trains_on_both_gpu_nodes_and_outlives_the_loss_of_one(nodes, tmp_pat
 
     run = tmp_path / "run"
     job = nodes.submit("augment", nodes.corpus, "-o", run, *FLAGS)
-    wait_until(lambda: [trainers(node) for node in nodes.gpus] == [1, 1] or job.poll() is not None)
+    wait_until(lambda: [trainers(node) for node in nodes.gpus] == [1, 1] or job.poll() is not None, every=0.5)
     wait_until(lambda: len(list(run.glob("work/rounds/0/[!.]*"))) > 3 or job.poll() is not None)
     assert job.poll() is None and not (run / "summary.json").exists(), job.communicate()[0]
     kill(nodes.gpus[1])

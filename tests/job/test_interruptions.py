@@ -15,6 +15,11 @@ from mlflow import MlflowClient
 from safetensors import safe_open
 from toys import contents, toy_pairs, wait_until, write_jsonl
 
+import dialaug
+from dialaug.corpus.run_folder import RunFolder
+from dialaug.evaluation.finished import recipe_of
+from dialaug.stages.train import train
+
 JOB = Path(__file__).parents[2] / "jobs" / "augment.py"
 FLAGS = "-n 3 --size tiny --workers 2 --set generate.shard_pairs=4 --set train.epochs=100 --set train.patience=99"
 
@@ -89,6 +94,7 @@ def story(tmp_path_factory):
         story.next_checkpoint = checkpoint_step(run)
         stop(story.interrupted, signal.SIGINT)
 
+    train(RunFolder(run), recipe_of(RunFolder(run)), False, 0)  # here, which spares a third start of Ray Train
     with started(corpus, run) as job:
         wait_until(lambda: shard_times(run), job)
         stop(job, signal.SIGKILL)
@@ -98,13 +104,12 @@ def story(tmp_path_factory):
         wait_until(lambda: len(shard_times(run)) > len(story.shards_at_kill), story.finished)
         story.shards_later = shard_times(run)
 
-    with started(corpus, story.unbroken) as story.whole:
-        pass
+    dialaug.augment(corpus, story.unbroken, config=run / "config.yaml", workers=1)
     return story
 
 
 def test_the_output_equals_an_unbroken_runs(story):
-    assert story.finished.status_code == story.whole.status_code == 0
+    assert story.finished.status_code == 0
     folders = "augmented", "rejected", "valid", "test", "generator"
     assert contents(story.run, *folders) == contents(story.unbroken, *folders)
     assert not (story.run / "work").exists()
@@ -141,12 +146,6 @@ def test_the_private_ray_uses_loopback_only_and_has_no_dashboard(story):
 
 
 def test_the_log_has_only_our_own_lines(story):
-    progress = story.whole.printed.split("\n\n")[0].splitlines()
-    assert {line.split(":")[0] for line in progress} == {
-        "Corpus",
-        "Recipe",
-        "prepare",
-        "train",
-        "generate",
-        "write",
-    }
+    ours = ("Corpus:", "Recipe:", "prepare:", "train:", "generate:", "write:", "Training resumes", "Generation resumes")
+    lines = [*story.killed_in_training.printed.splitlines(), *story.finished.printed.split("\n\n")[0].splitlines()]
+    assert lines[-1].startswith("write:") and [line for line in lines if not line.startswith(ours)] == []

@@ -10,7 +10,7 @@ from dialaug.studies import paper
 
 
 @pytest.fixture(scope="module")
-def reproduce(cluster, tmp_path_factory):
+def reproduce(hasty_students, tmp_path_factory):
     folder = tmp_path_factory.mktemp("studies")
     (folder / "quick.yaml").write_text(
         "train:\n  epochs: 12\n  parts: 1\n  threads: 1\ngenerate:\n  attempts: 1\n  bold_attempts: 0\n"

@@ -10,11 +10,13 @@ from sample_run import HELD_OUT, PAIRS
 import dialaug
 from dialaug import InputError
 from dialaug.cli import main
-from dialaug.cluster.tune import Span, search
+from dialaug.cluster.tune import search
 from dialaug.corpus.s3 import S3Path
 from dialaug.corpus.storage import fetched, read_json
 from dialaug.recipe import Facts, checked, resolve
+from dialaug.settings import Span
 from dialaug.tuning.space import Space
+from dialaug.tuning.trial import Trials
 
 # A Jaccard threshold of 0 passes no candidate here, so those trials fail.
 SPACE = {"space": {"network.latent": [8, 4], "distil": {"jaccard": [0.8, 0]}}}
@@ -89,6 +91,12 @@ def test_the_page_plots_each_parameter(sweep, page):
     with fetched(SWEEP / "report.html") as file:
         page.goto(file.as_uri())
     assert page.locator("figure").count() == 4 and page.locator("figure").last.locator("circle").count() == 2
+
+
+def test_a_trial_logs_what_follows_from_its_settings(cluster, tmp_path):
+    parameters = Trials(tmp_path, {}, Facts(), cluster).parameters
+    assert parameters({"model": "cvae"})["loss.adversary_weight"] == 0
+    assert parameters({"model": "hred", "scheme": "n-n"})["scheme"] == "n-n"  # which cannot be run
 
 
 def test_a_poor_trial_stops_early_and_the_first_is_tried_first(cluster, tmp_path):
