@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from dialaug import hardware
-from dialaug.decoding.replay import Replays, cuda_graphs
+from dialaug.decoding.replay import Replays
 from dialaug.decoding.sampling import sample
 from dialaug.models.generator import Generator
 from dialaug.models.network import FORWARD
@@ -62,8 +62,8 @@ def random_pairs(count: int, folder: Path, recipe):
 
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
-    """Of a second call; the first compiles and records."""
-    for _ in range(2):
+    """Of a third call; the first two compile and record."""
+    for _ in range(3):
         start = time.perf_counter()
         work()
         if device.type == "cuda":
@@ -98,7 +98,7 @@ def main(device: str, rows: int) -> None:
             optimiser.step()
 
     queries = pairs.batch(np.arange(rows)).queries.to(where)
-    replays, rng = Replays(cuda_graphs()) if device == "cuda" else None, torch.Generator(where)
+    replays, rng = Replays.on(where), torch.Generator(where)
 
     @torch.inference_mode()
     def write() -> None:

@@ -12,7 +12,8 @@ LAYERS = [
     *("__main__", "cli", "__init__", "api", "terminal", "studies", "tuning", "conversation"),
     *("comparison", "students", "job", "plan", "order"),
     *("cluster", "tracking", "report", "evaluation", "stages", "progress", "recipe"),
-    *("augmentation", "training", "decoding", "models", "text", "corpus", "hardware", "settings", "errors"),
+    *("augmentation", "training", "decoding", "models", "text", "corpus"),
+    *("recording", "hardware", "settings", "errors"),
 ]
 OWNERS = {"ray": "cluster", "mlflow": "tracking", "typer": "cli", "rich": "terminal"}
 OWNERS |= {"boto3": "corpus", "transformers": "models"}

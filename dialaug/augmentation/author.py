@@ -11,7 +11,7 @@ import torch
 from dialaug.augmentation.filters import Written
 from dialaug.corpus.storage import Place
 from dialaug.decoding.beam import beam_search
-from dialaug.decoding.replay import Replays, cuda_graphs
+from dialaug.decoding.replay import Replays
 from dialaug.decoding.sampling import sample
 from dialaug.hardware import Compute, claim, sent, within_memory
 from dialaug.models.network import BACKWARD, FORWARD, Contexts
@@ -55,7 +55,7 @@ class NeuralAuthor:
         self._generator = stored.generator.ready(compute)
         self._vocabulary, self._limit = stored.vocabulary, stored.text.max_tokens
         self._settings, self._device, self._history = settings, compute.device, stored.generator.settings.history
-        self._replays = Replays(cuda_graphs()) if self._device.type == "cuda" else None
+        self._replays = Replays.on(self._device)
         self._halvings = 0  # of every batch, since the GPU's memory first ran out
 
     @classmethod
@@ -151,7 +151,7 @@ class NeuralAuthor:
 
         def shrink() -> bool:
             self._halvings += 1
-            self._replays = self._replays and Replays(cuda_graphs())
+            self._replays = Replays.on(self._device)
             return batch >> self._halvings > 0
 
         within_memory(attempt, shrink)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from dialaug.models.encoder import Encoded
 from dialaug.models.layers import Dropout
 from dialaug.models.network import Network, Prompt, Rows
-from dialaug.models.recurrent import GRU, Packing
+from dialaug.models.packing import Packing
+from dialaug.models.recurrent import GRU
 from dialaug.settings import NetworkSettings
 from dialaug.text.vocabulary import PAD, START
 

@@ -39,7 +39,7 @@ class Discriminator(nn.Module):
         """Judges the states that the generator's phase made, which saves decoding the batch again."""
         contexts = _read(network, result.contexts)
         real = self(*_read(network, result.targets), *contexts)
-        false = [self._generated(result.states.detach(), result, contexts)]
+        false = [self._generated(result.states, result, contexts)]
         terms = {"discriminator_accuracy": torch.cat([real > 0, false[0] < 0]).float().mean()}
         if self._mismatched:
             # Each context gets its neighbour's target, from among the rows of its own direction.

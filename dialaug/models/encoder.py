@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from dialaug.models.layers import Dropout
-from dialaug.models.recurrent import GRU, Packing
+from dialaug.models.packing import Packing
+from dialaug.models.recurrent import GRU
 from dialaug.settings import NetworkSettings
 from dialaug.text.batches import Turns
 from dialaug.text.vocabulary import PAD
@@ -42,7 +43,7 @@ class Encoder(nn.Module):
         """Read packed embeddings [N, E]."""
         ahead = self.forwards(embedded, packing)
         behind = self.backwards(embedded.index_select(0, packing.mirror), packing)
-        summary = self.dropout(torch.cat([ahead[packing.last], behind[packing.last]], 1))
+        summary = self.dropout(torch.cat([way.index_select(0, packing.last) for way in (ahead, behind)], 1))
         if self.to_memory is None:
             return Encoded(summary, summary.new_empty(*ids.shape, 0), ids, summary[:, :0])
         states = torch.cat([ahead, behind.index_select(0, packing.mirror)], 1)
@@ -63,8 +64,8 @@ class TurnEncoder(nn.Module):
 
     def forward(self, encoded: Encoded, turns: Turns) -> Encoded:
         """The encoded `turns.ids` -> each pair's query, with the state after it as its summary."""
-        packing, queries = Packing(turns.paths >= 0), encoded.select(turns.rows())
-        states = self.gru(encoded.summary.index_select(0, packing.pack(turns.paths)), packing)
+        packing, queries = Packing.of(turns.paths >= 0), encoded.select(turns.rows())
+        states = self.gru(encoded.summary.index_select(0, packing.pack(turns.paths).clamp_min(0)), packing)
         summary = self.dropout(packing.unpack(states).flatten(0, 1).index_select(0, turns.asked))
         # A small corpus does not teach two GRUs to carry words across turns, so attention also finds a trace of them.
         places = torch.arange(turns.paths.shape[1], device=summary.device)

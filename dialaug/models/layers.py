@@ -22,6 +22,8 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or self._kept == 256:
             return values
+        if values.is_cuda:
+            return nn.functional.dropout(values, 1 - self._kept / 256)
         words = values.new_empty(-(-values.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
         noise = words.view(torch.uint8)[: values.numel()].view(values.shape)
         return values * noise.lt_(self._kept).to(values.dtype).mul_(256 / self._kept)
@@ -56,33 +58,39 @@ def token_losses(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor
     return _surprise([probabilities.take(places) for _, probabilities, places in chunks])
 
 
+def _total(losses: Tensor, real: Tensor | None) -> Tensor:
+    return losses.sum() if real is None else (losses * real).sum()
+
+
 class _SummedLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        grad_features, hits = [], []
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, real: Any) -> Tensor:
+        grad_features, hits, done = [], [], 0
         learns = ctx.needs_input_grad[1]  # a base model's output layer does not
         grad_weight, grad_bias = (torch.zeros_like(part) if learns else None for part in (weight, bias))
         for rows, error, places in _softmax_chunks(features, weight, bias, targets):
             hits.append(error.take(places))
             error.put_(places, hits[-1] - 1)
+            if real is not None:
+                error *= real[done : (done := done + len(rows)), None]
             grad_features.append(error @ weight)
             if grad_weight is not None and grad_bias is not None:
                 grad_weight.addmm_(error.T, rows)
                 grad_bias += error.sum(0)
         ctx.save_for_backward(torch.cat(grad_features), grad_weight, grad_bias)
-        return _surprise(hits).sum()
+        return _total(_surprise(hits), real)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if saved is None else saved.mul_(grads[0]) for saved in ctx.saved_tensors), None
+        return *(None if saved is None else saved.mul_(grads[0]) for saved in ctx.saved_tensors), None, None
 
 
-def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor) -> Tensor:
-    """The output layer and cross-entropy in one, summed over tokens.
+def summed_loss(features: Tensor, output: nn.Linear, targets: Tensor, real: Tensor | None = None) -> Tensor:
+    """The output layer and cross-entropy in one, summed over the tokens, or over those that are `real`.
 
     The [N, V] logits are the largest thing in training. Each chunk of them gives its gradients
     while it is still in the cache, and is never stored.
     """
     if not torch.is_grad_enabled():
-        return token_losses(features, output, targets).sum()
-    return _SummedLoss.apply(features, *weights_of(output, features), targets)
+        return _total(token_losses(features, output, targets), real)
+    return _SummedLoss.apply(features, *weights_of(output, features), targets, real)

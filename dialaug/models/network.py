@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from dialaug.models.encoder import Encoded, Encoder, TurnEncoder
 from dialaug.models.latent import LATENTS
 from dialaug.models.layers import Dropout, summed_loss, token_losses
-from dialaug.models.recurrent import Packing
+from dialaug.models.packing import Packing
 from dialaug.settings import NetworkSettings
 from dialaug.text.batches import Batch, Turns
 from dialaug.text.vocabulary import END, PAD
@@ -46,6 +46,10 @@ class Reconstruction(NamedTuple):
     packing: Packing
     loss: Tensor  # -log p(x | z, c), summed over the rows
     kl: Tensor  # [B]
+
+    def detached(self) -> "Reconstruction":
+        cut: dict[str, Any] = {name: part.detach() for name, part in self._asdict().items() if torch.is_tensor(part)}
+        return self._replace(**cut)
 
 
 class Network(nn.Module, ABC):
@@ -103,7 +107,7 @@ class Network(nn.Module, ABC):
         """Take note that the weights will neither change nor move any more."""
 
     def encode(self, ids: Tensor) -> Encoded:
-        packing = Packing(ids != PAD)
+        packing = Packing.of(ids != PAD)
         return self.encoder(self.embed(packing.pack(ids)), packing, ids)
 
     def read(self, contexts: Contexts, direction: int) -> Encoded:
@@ -133,18 +137,16 @@ class Network(nn.Module, ABC):
         else:
             context = self._marked(encoded.select(rows.masked_fill(hidden, len(read))), (first + rows // pairs) % 2)
         summary = context.summary
-        posterior = self.latent.posterior(encoded.summary[wanted % len(read)], summary)
-        condition, packing = conditioned(posterior.draw(), summary), Packing(targets != PAD)
+        posterior = self.latent.posterior(encoded.summary.index_select(0, wanted % len(read)), summary)
+        condition, packing = conditioned(posterior.draw(), summary), Packing.of(targets != PAD)
         states, features = self.follow(targets, packing, condition, context)
-        loss = summed_loss(features, self.output, self.columns(packing.pack(targets)))
+        loss = summed_loss(features, self.output, self.columns(packing.pack(targets)), packing.real)
         return Reconstruction(contexts, targets, condition, states, packing, loss, self.latent.kl(posterior, summary))
 
     def surprise(self, targets: Tensor, context: Encoded) -> Tensor:
         """-log p(x | z, c) with z at the prior's mean, [B]."""
-        condition, packing = (
-            conditioned(self.latent.prior(context.summary).mean, context.summary),
-            Packing(targets != PAD),
-        )
+        condition = conditioned(self.latent.prior(context.summary).mean, context.summary)
+        packing = Packing.of(targets != PAD)
         features = self.follow(targets, packing, condition, context)[1]
         return packing.unpack(token_losses(features, self.output, self.columns(packing.pack(targets)))).sum(1)
 

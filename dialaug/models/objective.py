@@ -18,6 +18,7 @@ from dialaug.text.batches import Batch
 from dialaug.text.vocabulary import PAD
 
 Terms = dict[str, Tensor]
+Step = Tensor | int  # a recording must read it from a tensor
 _CRITIC_PACE = 0.05  # at the generator's rate, one step would carry a weight across the whole clip
 
 
@@ -26,7 +27,7 @@ class Phase(NamedTuple):
 
     module: nn.Module
     """The weights that this phase moves; all others stay frozen."""
-    losses: Callable[[Batch, int, dict[str, Any]], tuple[Tensor, Terms]]
+    losses: Callable[[Batch, Step, dict[str, Any]], tuple[Tensor, Terms]]
     """(batch, step, notes) -> (the loss, named values to log). `notes` passes from phase to phase."""
     pretrained: Sequence[nn.Parameter] = ()
     repeats: int = 1
@@ -34,9 +35,9 @@ class Phase(NamedTuple):
     clip: float | None = None  # every weight stays within ± this
 
 
-def kl_penalty(kl: Tensor, step: int, settings: LossSettings) -> Tensor:
+def kl_penalty(kl: Tensor, step: Step, settings: LossSettings) -> Tensor:
     """The KL term with our two guards against collapse: a weight that rises to 1, and a free allowance."""
-    weight = min(1.0, (step + 1) / max(1, settings.anneal_steps))
+    weight = torch.as_tensor((step + 1) / max(1, settings.anneal_steps)).clamp_max(1)
     return weight * kl.mean().clamp_min(settings.free_nats)
 
 
@@ -83,9 +84,10 @@ class Objective(nn.Module):
         sums = [[r.loss, r.kl.sum(), r.packing.lengths.sum(), r.kl.new_tensor(len(r.kl))] for r in results]
         return torch.stack([torch.stack(row) for row in sums]).sum(0)
 
-    def _generator_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
+    def _generator_losses(self, batch: Batch, step: Step, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
         """Minus equation 7."""
-        notes["results"] = results = self.reconstruct(batch)
+        results = self.reconstruct(batch)
+        notes["results"] = [result.detached() for result in results]
         each = []
         for index, (network, result) in enumerate(zip(self.generator.networks, results, strict=True)):
             terms = {"reconstruction": result.loss / len(result.kl), "kl": result.kl.mean()}
@@ -99,12 +101,12 @@ class Objective(nn.Module):
             each.append(terms | {"loss": loss})
         return _averaged(each, "loss")
 
-    def _adversary_losses(self, batch: Batch, step: int, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
+    def _adversary_losses(self, batch: Batch, step: Step, notes: dict[str, Any]) -> tuple[Tensor, Terms]:
         at_work = zip(self._adversaries, self.generator.networks, notes["results"], strict=True)
         each = [adversary.own_terms(network, result, len(batch.queries)) for adversary, network, result in at_work]
         return _averaged(each, "discriminator_loss")
 
 
 def _averaged(each: list[Terms], loss: str) -> tuple[Tensor, Terms]:
-    terms = {name: torch.stack([one[name] for one in each]).mean() for name in each[0]}
+    terms = {name: torch.stack([one[name] for one in each]).mean() for name in each[0]} if each[1:] else each[0]
     return terms[loss], terms

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dialaug.models.encoder import Encoded
 from dialaug.models.layers import weights_of
 from dialaug.models.network import Network, Prompt, Rows
-from dialaug.models.recurrent import Packing
+from dialaug.models.packing import Packing
 from dialaug.models.speedups import pack_weights, roomy_cache
 from dialaug.settings import NetworkSettings
 from dialaug.text.vocabulary import CONTROL_IDS, PAD, START
@@ -97,7 +97,7 @@ class PretrainedNetwork(Network):
             firsts[rows] = done + own.shape[1] * torch.arange(len(rows), device=ids.device)
             done += own.numel()
         places = (firsts + lengths - packing.lengths)[packing.rows] + packing.steps  # [N]
-        packed = torch.cat(states).index_select(0, places)
+        packed = torch.cat(states).index_select(0, places.clamp_max(done - 1))  # which padding may pass
         return packed, packed
 
     def begin(self, condition: Tensor, context: Encoded) -> Prompt:

@@ -1,4 +1,4 @@
-"""A GRU that does no work on padding.
+"""A GRU that, on a CPU, does no work on padding.
 
 Shapes: B rows, T tokens, N real tokens in all, E input width, H state width.
 """
@@ -9,36 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dialaug.models.packing import WHOLE_ON, Packing, Tight
+
 _ROW_STEP = 16
-_FUSED_ON = ("cuda",)  # there, PyTorch has kernels for the whole cell and the whole time loop
-
-
-class Packing:
-    """Where the real tokens of a [B, T] batch lie, listed by time step, longest row first."""
-
-    def __init__(self, mask: Tensor) -> None:
-        self.shape = mask.shape
-        self.lengths = mask.sum(1)
-        self.order = self.lengths.argsort(descending=True, stable=True)
-        by_step = mask[self.order].T
-        self.sizes: list[int] = [size for size in by_step.sum(1).tolist() if size]
-        self.steps, ranks = by_step.nonzero(as_tuple=True)
-        self.rows = self.order[ranks]
-        self._places = self.rows * mask.shape[1] + self.steps
-        slots = torch.zeros_like(mask, dtype=torch.long)
-        slots[self.rows, self.steps] = torch.arange(len(ranks), device=mask.device)
-        self.last = slots.gather(1, self.lengths[:, None] - 1)[:, 0]
-        # Reads each row from its end; applying it twice restores the order.
-        self.mirror = slots[self.rows, self.lengths[self.rows] - 1 - self.steps]
-
-    def pack(self, padded: Tensor) -> Tensor:
-        """[B, T, ...] -> [N, ...]"""
-        return padded.flatten(0, 1).index_select(0, self._places)
-
-    def unpack(self, packed: Tensor) -> Tensor:
-        """[N, ...] -> [B, T, ...], zero at padding."""
-        flat = packed.new_zeros(self.shape.numel(), *packed.shape[1:])
-        return flat.index_copy_(0, self._places, packed).unflatten(0, self.shape)
 
 
 def _cell(from_input: Tensor, from_state: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -115,22 +88,23 @@ class GRU(nn.Module):
         """Packed inputs [N, E] and first states [B, H] -> packed states [N, H]."""
         if state is None:
             state = inputs.new_zeros(packing.shape[0], self.from_state.in_features)
-        if inputs.device.type in _FUSED_ON:
-            return self._fused(inputs, packing.sizes, state[packing.order])
+        if not isinstance(packing, Tight):
+            return packing.pack(self._fused(inputs.unflatten(0, packing.shape), state))
         weight, bias = self.from_state.weight, self.from_state.bias
         return _Recurrence.apply(self.from_input(inputs), state[packing.order], weight, bias, packing.sizes)
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """[B, E], [B, H] -> [B, H]"""
-        if inputs.device.type in _FUSED_ON:
+        if inputs.device.type in WHOLE_ON:
             return torch.gru_cell(inputs, state, *self._weights())
         return _cell(self.from_input(inputs), self.from_state(state), state)[0]
 
-    def _fused(self, inputs: Tensor, sizes: list[int], state: Tensor) -> Tensor:
+    def _fused(self, inputs: Tensor, state: Tensor) -> Tensor:
+        """[B, T, E] -> [B, T, H], by a GPU's kernels for the whole time loop."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "RNN module weights")  # they are copied into cuDNN's layout, cheaply
             learns = torch.is_grad_enabled()
-            return torch.gru(inputs, torch.tensor(sizes), state[None], self._weights(), True, 1, 0, learns, False)[0]
+            return torch.gru(inputs, state[None], self._weights(), True, 1, 0.0, learns, False, True)[0]
 
     def _weights(self) -> list[Tensor]:
         return [self.from_input.weight, self.from_state.weight, self.from_input.bias, self.from_state.bias]

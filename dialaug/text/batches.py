@@ -28,6 +28,16 @@ class Turns(NamedTuple):
         """The row of `ids` that is each pair's query, or the turn so many `after` it."""
         return self.paths.flatten()[self.asked + after]
 
+    def rounded(self) -> "Turns":
+        """The same conversations in one of a few shapes, filled up with copies that nothing asks for."""
+        (conversations, turns), utterances = self.paths.shape, len(self.ids)
+        paths = torch.nn.functional.pad(self.paths, (0, rounded_up(turns) - turns), value=-1)
+        return Turns(
+            self.ids[torch.arange(rounded_up(utterances)) % utterances],
+            paths[torch.arange(rounded_up(conversations)) % conversations],
+            self.asked // turns * paths.shape[1] + self.asked % turns,
+        )
+
 
 class Batch(NamedTuple):
     queries: Tensor  # [B, T]
@@ -36,6 +46,14 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(sent(self.queries, device), sent(self.responses, device), self.turns and self.turns.to(device))
+
+    def tensors(self) -> list[Tensor]:
+        return [self.queries, self.responses, *(self.turns or ())]
+
+
+def rounded_up(count: int, least: int = 8) -> int:
+    """To two or three times a power of two."""
+    return max(least, count + -count % (1 << max(0, count.bit_length() - 2)))
 
 
 def rectangle(tokens: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Tensor:

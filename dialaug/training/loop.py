@@ -6,8 +6,10 @@ same arithmetic as an unbroken one.
 """
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +20,8 @@ from torch import Tensor
 from dialaug.corpus.storage import Place
 from dialaug.errors import DialaugError
 from dialaug.hardware import Compute, derive_seed, within_memory
-from dialaug.models.objective import Objective
+from dialaug.models.objective import Objective, Terms
+from dialaug.recording import RECORDERS, Recordings
 from dialaug.settings import TrainSettings
 from dialaug.text.batches import Batch
 from dialaug.text.tokens import TokenPairs
@@ -27,6 +30,8 @@ from dialaug.training.checkpoint import Standing
 from dialaug.training.weights import Weights, add_up
 
 _TRAINING, _ORDER, _VALIDATION = range(3)
+_CHECKED_AT_ONCE = {"cpu": 1, "cuda": 8}  # batches
+_SAVING_SECONDS = {"cpu": 0, "cuda": 10}  # a GPU gets from one check to the next as fast as a checkpoint is written
 
 
 class _Piece(NamedTuple):
@@ -34,6 +39,11 @@ class _Piece(NamedTuple):
     batch: Batch
     share: float  # of its part
     notes: dict[str, Any]
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """Pieces of one kind can share a recording."""
+        return self.number, *(tensor.shape for tensor in self.batch.tensors())
 
 
 def total_steps(pairs: int, settings: TrainSettings) -> int:
@@ -58,7 +68,11 @@ class Trainer:
         self._phases = objective.phases()
         self.weights = {name: Weights(phase, settings, compute.dtype) for name, phase in self._phases.items()}
         self._rank, self._workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        self._cuts = 1
+        self._cuts, self._clock = 1, torch.zeros((), device=self._device)
+        # A base model's shapes depend on the lengths of its rows.
+        self._recorded = self._device.type in RECORDERS and not self._phases["generator"].pretrained
+        self._held: dict[tuple[Any, ...], _Piece] = {}
+        self._recordings: dict[int, Recordings] = defaultdict(partial(Recordings, self._device))
         self._logged: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), dtype=torch.float64, device=self._device))
 
     def fit(
@@ -73,7 +87,7 @@ class Trainer:
         standing = checkpoint.restore(saved, tensors)
         self._use(averaged=False)
         steps = total_steps(len(train), settings)
-        order, checked = None, standing.step
+        order, checked, saved_at = None, standing.step, time.monotonic()
         while standing.step < steps and standing.checks_without_gain < settings.patience:
             epoch, place = divmod(standing.step, steps // settings.epochs)
             if order is None or place == 0:
@@ -83,8 +97,9 @@ class Trainer:
             if standing.step % settings.check_steps == 0 or standing.step == steps:
                 self._check(valid, standing, standing.step - checked)
                 checked = standing.step
-                if self._rank == 0:
+                if self._rank == 0 and time.monotonic() - saved_at >= _SAVING_SECONDS[self._device.type]:
                     checkpoint.save(saved, standing, tensors)
+                    saved_at = time.monotonic()
             on_step(standing)
         for weights in self.weights.values():
             weights.bind(weights.best)
@@ -93,6 +108,7 @@ class Trainer:
     def step(self, pairs: TokenPairs, rows: np.ndarray, step: int) -> None:
         """Update each phase, on the given rows."""
         self._objective.train()
+        self._clock.fill_(step)
         warmth = min(1, (step + 1) / (self._settings.warmup_steps + 1))
         updates = [name for name, phase in self._phases.items() for _ in range(phase.repeats)]
 
@@ -103,7 +119,9 @@ class Trainer:
 
         def shrink() -> bool:
             self.weights[updates[0]].forget()
-            self._cuts *= 2
+            self._cuts, self._recorded = 2 * self._cuts, False
+            self._held.clear()
+            self._recordings.clear()
             return self._cuts < 2 * math.ceil(len(rows) / self._settings.parts)
 
         pieces = within_memory(begin, shrink)  # the first phase needs by far the most
@@ -119,16 +137,32 @@ class Trainer:
             own = pairs.part(rows, part, parts)
             for cut in range(cuts := min(self._cuts, len(own))):
                 chosen = pairs.part(own, cut, cuts)
-                yield _Piece(part + cut * parts, pairs.batch(chosen).to(self._device), len(chosen) / len(own), {})
+                batch = pairs.batch(chosen)
+                if self._recorded and batch.turns:
+                    batch = batch._replace(turns=batch.turns.rounded())
+                piece = _Piece(part + cut * parts, batch.to(self._device), len(chosen) / len(own), {})
+                yield self._in_place(piece) if self._recorded else piece
+
+    def _in_place(self, piece: _Piece) -> _Piece:
+        """In the tensors that the recordings of its kind read."""
+        held = self._held.setdefault(piece.kind, piece)
+        for place, tensor in zip(held.batch.tensors(), piece.batch.tensors(), strict=True):
+            place.copy_(tensor)
+        return held
 
     def _gather(self, name: str, pieces: list[_Piece], step: int, index: int) -> None:
         """Add up one phase's gradients. Its terms are logged only if all the pieces fit."""
-        phase, found = self._phases[name], []
+        phase, found = self._phases[name], list[tuple[str, Tensor]]()
+
+        def slopes(piece: _Piece) -> Terms:
+            loss, terms = phase.losses(piece.batch, self._clock, piece.notes)
+            (loss * (piece.share / self._settings.parts)).backward(inputs=self.weights[name].parameters)
+            return {term: value.detach() * (piece.share / phase.repeats) for term, value in terms.items()}
+
         for piece in pieces:
             self._reseed(_TRAINING, step, index, piece.number)
-            loss, terms = phase.losses(piece.batch, step, piece.notes)
-            (loss * (piece.share / self._settings.parts)).backward(inputs=self.weights[name].parameters)
-            found += [(term, value.detach() * (piece.share / phase.repeats)) for term, value in terms.items()]
+            work = partial(slopes, piece)
+            found += (self._recordings[piece.number]((index, piece.kind), work) if self._recorded else work()).items()
         for term, value in found:
             self._logged[term] += value
 
@@ -137,7 +171,8 @@ class Trainer:
         self._objective.eval()
         sums = torch.zeros(4, dtype=torch.float64, device=self._device)
         cuts = 1 if self._cuts == 1 else self._cuts * self._settings.parts
-        batches = list(enumerate(pairs.in_batches(self._settings.batch, self._settings.check_pairs)))
+        size = self._settings.batch * (_CHECKED_AT_ONCE[self._device.type] if self._recorded else 1)
+        batches = list(enumerate(pairs.in_batches(size, self._settings.check_pairs)))
         with torch.no_grad():
             for index, rows in batches[self._rank :: self._workers]:
                 self._reseed(_VALIDATION, index)

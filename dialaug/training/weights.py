@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from dialaug.models.objective import Phase
+from dialaug.recording import Recordings
 from dialaug.settings import TrainSettings
 
 _ADAM: dict[str, Any] = {"fused": True, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
@@ -49,6 +50,9 @@ class Weights:
             "exp_avg": torch.zeros_like(self.master),
             "exp_avg_sq": torch.zeros_like(self.master),
         }
+        # Tensors, so that a recorded update reads each step's values.
+        self._warmth, self._forgetting = self.master.new_zeros(()), self.master.new_zeros(())
+        self._recordings = Recordings(self.master.device)
         border = len(self.master) - sum(map(torch.numel, gentle))
         vectors = self.master, self.average, self._working, self._gradient, *list(self._moments.values())[1:]
         kinds = [(slice(border), settings.learning_rate * phase.pace, settings.weight_decay)]
@@ -62,16 +66,22 @@ class Weights:
 
     def update(self, step: int, warmth: float) -> None:
         """Apply the gradients that all workers have gathered since the last update, at a share of the full rate."""
-        exact = (chunk.float() for chunk in add_up(self._gradient).split(_CHUNK[self.master.device.type]))
-        scale = (self._settings.clip / torch.stack([chunk.dot(chunk) for chunk in exact]).sum().sqrt()).clamp_max(1)
+        add_up(self._gradient)
+        self._warmth.fill_(warmth)
         # The average forgets faster at first, or it would long hold the untrained weights.
-        steps, kept = self._moments["step"], min(self._settings.average, step / (step + 9))
+        self._forgetting.fill_(1 - min(self._settings.average, step / (step + 9)))
+        self._recordings("update", self._descend)
+
+    def _descend(self) -> None:
+        exact = (chunk.float() for chunk in self._gradient.split(_CHUNK[self.master.device.type]))
+        scale = (self._settings.clip / torch.stack([chunk.dot(chunk) for chunk in exact]).sum().sqrt()).clamp_max(1)
+        steps = self._moments["step"]
         for (weights, average, working, gradient, means, squares), rate, decay in self._chunks:
             tensors = [weights], [gradient.float().mul_(scale)], [means], [squares]
-            adamw(*tensors, [], [steps.clone()], lr=rate * warmth, weight_decay=decay, **_ADAM)
+            adamw(*tensors, [], [steps.clone()], lr=rate * self._warmth, weight_decay=decay, **_ADAM)
             self._confine(weights)
             if self._settings.average:
-                average.lerp_(weights, 1 - kept)
+                average.lerp_(weights, self._forgetting)
             working.copy_(weights)
             gradient.zero_()
         steps += 1

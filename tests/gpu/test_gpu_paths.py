@@ -7,16 +7,17 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from toys import CPU, objective_of, tiny, tokens_of, toy_pairs, vocabulary_of
+from toys import CPU, objective_of, paper_shaped, tiny, tokens_of, toy_dialogues, toy_pairs, vocabulary_of
 
+from dialaug import recording
 from dialaug.augmentation.author import NeuralAuthor
 from dialaug.decoding import replay
 from dialaug.decoding.beam import beam_search
-from dialaug.decoding.replay import Replays, cuda_graphs
+from dialaug.decoding.replay import Replays
 from dialaug.decoding.sampling import sample
 from dialaug.errors import DialaugError
 from dialaug.hardware import Compute
-from dialaug.models import recurrent
+from dialaug.models import packing, recurrent
 from dialaug.models.network import FORWARD, Network
 from dialaug.models.stored import StoredGenerator
 from dialaug.settings import DecodeSettings
@@ -27,6 +28,7 @@ PAIRS = toy_pairs(100)
 QUERIES, RESPONSES = zip(*PAIRS, strict=True)
 VOCABULARY = vocabulary_of(PAIRS)
 RECIPE = tiny()
+NOTHING_RANDOM = {"network": {"dropout": 0, "word_dropout": 0, "context_dropout": 0}, "distil.relevance": 0}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
@@ -48,28 +50,44 @@ def prompter(device):
 
 
 class Unwatched(TorchDispatchMode):
-    """Fails at whatever a CUDA graph cannot hold: a look at a value, a shape that depends on one, a random draw."""
+    """Fails at whatever a CUDA graph cannot hold: a look at a value, a shape that depends on one."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        banned = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.nondeterministic_seeded}
-        assert not banned & set(function.tags), function
+        banned = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        if function == torch.ops.aten.index.Tensor:
+            assert all(index is None or index.dtype != torch.bool for index in args[1])
+        else:
+            assert not banned & set(function.tags), function
         return function(*args, **(kwargs or {}))
 
 
-def rerunning(work, inputs):
+def rerunning(work):
     def again():
         with Unwatched():
-            return work(*inputs)
+            return work()
 
     return again
 
 
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Has any device pad and record. Returns a list that grows with each recording."""
+    recorded = []
+
+    def counted(record):
+        return lambda work: recorded.append(None) or record(work)
+
+    monkeypatch.setitem(recording.RECORDERS, "cuda", lambda: counted(recording.cuda_graphs()))
+    monkeypatch.setitem(recording.RECORDERS, "cpu", lambda: counted(rerunning))
+    for module in (packing, recurrent):
+        monkeypatch.setattr(module, "WHOLE_ON", ("cpu", "cuda"))
+    return recorded
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @torch.no_grad()
-def test_replayed_sampling_writes_what_plain_sampling_does(device, stretched):
-    prompt, recorded = prompter(device), []
-    recorder = cuda_graphs() if device == "cuda" else rerunning
-    replays = Replays(lambda *given: recorded.append(None) or recorder(*given))
+def test_replayed_sampling_writes_what_plain_sampling_does(device, stretched, as_on_a_gpu):
+    prompt, recorded, replays = prompter(device), as_on_a_gpu, Replays(torch.device(device))
     for rows, seed, temperature in [(100, 0, 1.0), (90, 1, 1.0), (90, 1, 0.5), (7, 2, 1.0), (100, 0, 1.0)]:
         settings, before = DecodeSettings(temperature=temperature), len(recorded)
         (one, one_rng), (other, other_rng) = prompt(rows, seed), prompt(rows, seed)
@@ -87,22 +105,43 @@ def test_a_beam_that_is_looked_at_less_often_finds_the_same(request):
     assert torch.equal(beam_search(prompt(30)[0], 20, 3), expected)
 
 
+def stepped(recipe, pairs, device):
+    """The first moments of every phase after some steps, which hold their gradients; and the validation terms."""
+    trainer = Trainer(objective_of(VOCABULARY, recipe), recipe.train, 0, Compute(torch.device(device), torch.float32))
+    for step, rows in enumerate(np.tile(pairs.epoch(16, np.random.default_rng(0))[:4], (3, 1))):
+        trainer.step(pairs, rows, step)
+    return [weights.state()["exp_avg"].cpu() for weights in trainer.weights.values()], trainer.validate(pairs)
+
+
 @pytest.mark.parametrize("device", DEVICES)
-def test_the_fused_gru_equals_ours(device, monkeypatch):
+@pytest.mark.parametrize("model", ["s2s", "hred"])
+def test_padded_and_recorded_training_takes_the_steps_that_a_cpu_does(model, device, request, tmp_path):
+    recipe = tiny(NOTHING_RANDOM | {"model": model})
+    pairs = tokens_of([*PAIRS[:20], *toy_dialogues(20)], VOCABULARY, tmp_path, history=recipe.network.history)
+    expected = stepped(recipe, pairs, "cpu")
+    recorded = request.getfixturevalue("as_on_a_gpu")
+    assert_close(stepped(recipe, pairs, device), expected, atol=2e-3, rtol=2e-2)  # cuDNN multiplies in TF32
+    assert recorded
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("recipe", [tiny(), tiny({"model": "d-gan"}), paper_shaped()], ids=["auto", "d-gan", "paper"])
+def test_recorded_phases_take_the_steps_that_plain_ones_do(recipe, device, as_on_a_gpu, monkeypatch, tmp_path):
+    pairs = tokens_of([*PAIRS[:20], *toy_dialogues(20)], VOCABULARY, tmp_path, history=recipe.network.history)
+    found = stepped(recipe, pairs, device)
+    assert as_on_a_gpu
+    monkeypatch.setitem(recording.RECORDERS, device, lambda: lambda work: work)
+    assert_close(found, stepped(recipe, pairs, device), atol=2e-3, rtol=2e-2)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@torch.no_grad()
+def test_the_fused_cell_equals_ours(device, request):
     torch.manual_seed(0)
-    gru, packing = (
-        recurrent.GRU(8, 16).to(device),
-        recurrent.Packing(torch.arange(6)[:, None].to(device) >= torch.arange(6).to(device)),
-    )
-    inputs, state = (torch.randn(shape, device=device, requires_grad=True) for shape in ((21, 8), (6, 16)))
-
-    def results(fused_on):
-        monkeypatch.setattr(recurrent, "_FUSED_ON", fused_on)
-        states = gru(inputs, packing, state)
-        slopes = torch.autograd.grad(states.square().sum(), [inputs, state, *gru.parameters()])
-        return states, gru.step(inputs[:6], state), *slopes
-
-    assert_close(results((device,)), results(()), atol=5e-3, rtol=5e-3)  # cuDNN multiplies in TF32
+    gru, inputs, state = recurrent.GRU(8, 16), torch.randn(6, 8), torch.randn(6, 16)
+    expected = gru.step(inputs, state)
+    request.getfixturevalue("as_on_a_gpu")
+    assert_close(gru.to(device).step(inputs.to(device), state.to(device)).cpu(), expected, atol=1e-4, rtol=1e-4)
 
 
 def running_out(monkeypatch, method, rows_of, most):
@@ -134,8 +173,7 @@ def test_writing_and_scoring_halve_their_batches_until_they_fit(monkeypatch):
 
 def test_training_in_pieces_takes_the_same_step(monkeypatch, tmp_path):
     """With nothing random in the network, only the order of the sums differs."""
-    plain = {"network": {"dropout": 0, "word_dropout": 0, "context_dropout": 0}, "distil.relevance": 0}
-    recipe, pairs = tiny(plain | {"model": "s2s"}), tokens_of(PAIRS, VOCABULARY, tmp_path)
+    recipe, pairs = tiny(NOTHING_RANDOM | {"model": "s2s"}), tokens_of(PAIRS, VOCABULARY, tmp_path)
 
     def gradient():
         trainer = Trainer(objective_of(VOCABULARY, recipe), replace(recipe.train, clip=1e6), 0, CPU)

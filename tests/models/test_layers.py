@@ -1,5 +1,6 @@
 """The fast layers against PyTorch's own."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,11 +9,12 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 
 from dialaug.models.layers import Dropout, summed_loss, token_losses
-from dialaug.models.recurrent import GRU, Packing
+from dialaug.models.packing import Tight, Whole
+from dialaug.models.recurrent import GRU
 
 
-@given(st.lists(st.integers(1, 9), min_size=1, max_size=20))
-def test_the_gru_and_its_gradients_equal_pytorchs(lengths):
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=20), st.sampled_from([Tight, Whole]))
+def test_the_gru_and_its_gradients_equal_pytorchs(lengths, kind):
     torch.manual_seed(0)
     ours, theirs = GRU(3, 4).double(), nn.GRU(3, 4, batch_first=True).double()
     twins = [theirs.weight_ih_l0, theirs.bias_ih_l0, theirs.weight_hh_l0, theirs.bias_hh_l0]
@@ -20,7 +22,7 @@ def test_the_gru_and_its_gradients_equal_pytorchs(lengths):
         twin.data = parameter.data
     inputs = torch.randn(len(lengths), 9, 3, dtype=torch.float64, requires_grad=True)
     first = torch.randn(len(lengths), 4, dtype=torch.float64, requires_grad=True)
-    packing = Packing(torch.arange(9) < torch.tensor(lengths)[:, None])
+    packing = kind(torch.arange(9) < torch.tensor(lengths)[:, None])
 
     got = packing.unpack(ours(packing.pack(inputs), packing, first))
     packed = pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False)
@@ -35,9 +37,10 @@ def test_the_gru_and_its_gradients_equal_pytorchs(lengths):
     )
 
 
-def test_mirror_reverses_each_row_and_last_finds_its_end():
+@pytest.mark.parametrize("kind", [Tight, Whole])
+def test_mirror_reverses_each_row_and_last_finds_its_end(kind):
     ids = torch.tensor([[1, 2, 0], [3, 4, 5]])
-    packing = Packing(ids > 0)
+    packing = kind(ids > 0)
     assert packing.unpack(packing.pack(ids)[packing.mirror]).tolist() == [[2, 1, 0], [5, 4, 3]]
     assert packing.pack(ids)[packing.last].tolist() == [2, 5]
 

@@ -1,0 +1,48 @@
+"""CUDA graphs. A small model's kernels are done sooner than Python can launch them, so they are launched as one."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+Recorder = Callable[[Callable[[], Any]], Callable[[], Any]]
+"""Takes work that never looks at a tensor's value. Returns a function that does it on what its tensors then hold."""
+
+
+def cuda_graphs() -> Recorder:
+    """Its graphs share their working memory, so what one returns lasts only until another runs."""
+    pool, aside = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+
+    def record(work: Callable[[], T]) -> Callable[[], T]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool, stream=aside, capture_error_mode="thread_local"):
+            outputs = work()
+
+        def replay() -> T:
+            graph.replay()
+            return outputs
+
+        return replay
+
+    return record
+
+
+RECORDERS: dict[str, Callable[[], Recorder]] = {"cuda": cuda_graphs}
+
+
+class Recordings:
+    """Does work plainly the first time, when libraries set themselves up; after that, from a recording."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._record = RECORDERS[device.type]() if device.type in RECORDERS else None
+        self._replays: dict[Hashable, Callable[[], Any] | None] = {}
+
+    def __call__(self, name: Hashable, work: Callable[[], T]) -> T:
+        """Works of one `name` must be the same, and the tensors that they read must stay where they are."""
+        if self._record is None or name not in self._replays:
+            self._replays[name] = None
+            return work()
+        replay = self._replays[name] = self._replays[name] or self._record(work)
+        return replay()
