@@ -57,7 +57,7 @@ def evaluate(
                     f"{held_out['test']:,} the verdict will be no_gain. The scores are still measured."
                 )
             pairs = {NOISE: set_up.noise_pairs(run, generated), AUGMENTED: finished.pairs(run, "generated")}
-            run_students(bench, pairs, seeds, cluster, observer)
+            run_students([(bench, pairs)], seeds, cluster, observer)
             results, pool = Results(bench, seeds, scorer), finished.responses(run)
             scorer.expect([*pool, *results.replies(ARMS)], results.references)
             arms = {arm: results.row(arm) | {"tuning": tuned(bench, arm)} for arm in ARMS}

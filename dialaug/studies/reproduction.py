@@ -70,7 +70,11 @@ def reproduce(
             made = [_make_runs(study, place, sized) for place, sized in places.items()]
             # All sizes are scored on the same test pairs: those that no run of any size has seen.
             others = [runs[_VARIANTS[study][0].name] for runs in made] if len(made) > 1 else []
-            groups = [_compare(study, runs, others, seeds, cluster, observing) for runs in made]
+            compared = [_Comparison(study, runs, others, cluster) for runs in made]
+            largest_first = sorted(compared, key=lambda one: -one.real)
+            with observing() as observer:
+                run_students([(one.bench, one.arms) for one in largest_first], seeds, cluster, observer, tune_all=False)
+            groups = [one.scored(seeds) for one in compared]
         found = {"format_version": FORMAT_VERSION, "study": study, "seeds": seeds, "sizes": groups}
         write_results(folder, found)
     return found
@@ -89,32 +93,29 @@ def _make_runs(study: str, folder: Place, augment: Callable[..., object]) -> dic
     return {variant.name: RunFolder(folder / variant.name) for variant in _VARIANTS[study]}
 
 
-def _compare(
-    study: str,
-    runs: dict[str, RunFolder],
-    others: list[RunFolder],
-    seeds: int,
-    cluster: Cluster,
-    observing: Callable[[], AbstractContextManager[Observer]],
-) -> dict[str, Any]:
-    every, summaries = list(runs.values()), {name: run.read_summary() for name, run in runs.items()}
-    bench, held_out = set_up.open_bench(every[0].path.parent / f"{study}-students", every + others, cluster.facts())
-    if not set_up.can_score(held_out):
-        raise InputError(f"there is nothing to score on: {set_up.ALL_SEEN}")
-    counts = {name: summary["generated"] for name, summary in summaries.items() if summary["generated"]}
-    pairs = {name: finished.pairs(runs[name], "generated") for name in counts}
-    if counts and study != "curve":  # a second round of training can help by itself, and this row shows how much
-        counts[NOISE] = max(counts.values())
-        pairs[NOISE] = set_up.noise_pairs(every[0], counts[NOISE])
-    with observing() as observer:
-        run_students(bench, pairs, seeds, cluster, observer, tune_all=False)
-    results = Results(bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
-    rows = {RAW: results.row(RAW) | {"tuning": tuned(bench, RAW)}} | {
-        name: results.row(name) | {"generated": count, "against_raw": differences(results, name, (RAW,))[RAW]}
-        for name, count in counts.items()
-    }
-    responses = finished.responses(every[0])
-    rows |= {"random": results.random_row(responses), "stock": results.stock_row(responses)}
-    bench.clear_work()
-    first = next(iter(summaries.values()))
-    return {"real": first["real"], "requested": first["requested"], "held_out": held_out, "arms": rows}
+class _Comparison:
+    """The students of one size's runs."""
+
+    def __init__(self, study: str, runs: dict[str, RunFolder], others: list[RunFolder], cluster: Cluster) -> None:
+        self._first, summaries = next(iter(runs.values())), {name: run.read_summary() for name, run in runs.items()}
+        self.real, self._requested = (next(iter(summaries.values()))[key] for key in ("real", "requested"))
+        folder = self._first.path.parent / f"{study}-students"
+        self.bench, self._held_out = set_up.open_bench(folder, [*runs.values(), *others], cluster.facts())
+        if not set_up.can_score(self._held_out):
+            raise InputError(f"there is nothing to score on: {set_up.ALL_SEEN}")
+        self._counts = {name: summary["generated"] for name, summary in summaries.items() if summary["generated"]}
+        self.arms = {name: finished.pairs(runs[name], "generated") for name in self._counts}
+        if self._counts and study != "curve":  # a second round of training can help by itself, and this shows how much
+            self._counts[NOISE] = max(self._counts.values())
+            self.arms[NOISE] = set_up.noise_pairs(self._first, self._counts[NOISE])
+
+    def scored(self, seeds: int) -> dict[str, Any]:
+        results = Results(self.bench, seeds, lambda *texts: text_scores(*texts) | smoothed_bleu(*texts))
+        rows = {RAW: results.row(RAW) | {"tuning": tuned(self.bench, RAW)}} | {
+            name: results.row(name) | {"generated": count, "against_raw": differences(results, name, (RAW,))[RAW]}
+            for name, count in self._counts.items()
+        }
+        responses = finished.responses(self._first)
+        rows |= {"random": results.random_row(responses), "stock": results.stock_row(responses)}
+        self.bench.clear_work()
+        return {"real": self.real, "requested": self._requested, "held_out": self._held_out, "arms": rows}
