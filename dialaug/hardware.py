@@ -12,6 +12,7 @@ from dialaug.errors import DialaugError
 from dialaug.settings import Precision
 
 T = TypeVar("T")
+_WRITER_BYTES = 6 * 10**9  # of a GPU's memory, for a default generator and its largest batch
 
 
 class Compute(NamedTuple):
@@ -26,6 +27,13 @@ def best_precision(gpu: bool) -> Precision:
     else:
         native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return "bf16" if native else "fp32"
+
+
+def writers_a_gpu(cores: int) -> int:
+    """A GPU samples faster than one core can tokenise and filter, so each of its `cores` that fits gets a share."""
+    if not torch.cuda.is_available():
+        return 1
+    return max(1, min(cores, torch.cuda.get_device_properties().total_memory // _WRITER_BYTES))
 
 
 def claim(gpu: bool, precision: Precision, threads: int) -> Compute:

@@ -159,8 +159,9 @@ class _Job:
         rounds, cluster = self._work.rounds, self._cluster
         generation = Generation(self._run, self._recipe, cluster.gpus > 0, uuid.uuid4().hex, self._memory)
         self._observer.begin("generate", requested)
+        each = 1 if self._recipe.base_model else cluster.writers  # a base model keeps a GPU busy, and fills it
         if self._recipe.distil.relevance and not self._work.calibration.exists():
-            list(map_shards(generation.set_threshold, [0], cluster, self._work.tries))
+            list(map_shards(generation.set_threshold, [0], cluster, self._work.tries, each=each))
         # The bar follows the first round. Later ones only replace the few repeats across shards.
         finished = {str(s): rounds.kept(0, s) for s in shards if rounds.candidates(0, s).exists()}
         total = 0
@@ -169,7 +170,8 @@ class _Job:
         with watching(self._work.beacons, lambda states: self._observer.advance(sum((states | finished).values()))):
             for round_ in range(self._recipe.generate.rounds):
                 waiting = [shard for shard in shards if not rounds.candidates(round_, shard).exists()]
-                for shard, _ in map_shards(partial(generation.fill_shard, round_), waiting, cluster, self._work.tries):
+                fill = partial(generation.fill_shard, round_)
+                for shard, _ in map_shards(fill, waiting, cluster, self._work.tries, each=each):
                     if not round_:
                         finished[str(shard)] = rounds.kept(0, shard)
                 losers = rounds.settle(round_, shards).tolist()
@@ -182,9 +184,8 @@ class _Job:
     def _write(self, shards: list[int]) -> Counter[str]:
         self._observer.begin("write", len(shards))
         reasons = Counter[str]()
-        written = map_shards(
-            partial(write_shard, self._run, self._recipe), shards, self._cluster, self._work.tries, light=True
-        )
+        write, cluster = partial(write_shard, self._run, self._recipe), self._cluster
+        written = map_shards(write, shards, cluster, self._work.tries, light=True, each=cluster.writers)
         for done, (_, counts) in enumerate(written, 1):
             reasons.update(counts)
             self._observer.advance(done)

@@ -26,6 +26,7 @@ from dialaug.text.language import is_english
 from dialaug.text.vocabulary import Vocabulary
 
 _MEASURED_PAIRS, _STARTING_PAIRS = 5_000, 50_000
+_BRIEF_ON_A_GPU = 250_000  # rows, which one core tokenises and filters while Ray would still be starting
 
 
 class Plan:
@@ -117,8 +118,10 @@ class Plan:
     def is_brief(self, machine: Cluster) -> bool:
         """Whether sharing out the work would save less time than it takes to start the workers."""
         facts, trained = Facts(**self.fit(machine.facts())["facts"]), bool(self.order.generator)
+        if machine.gpus:
+            return machine.gpus == 1 and bool(self.recipe.base_model or facts.pairs * self.recipe.n < _BRIEF_ON_A_GPU)
         alone, shared = (rough_seconds(self.recipe, replace(facts, cpus=n), 0, trained) for n in (1, machine.cpus))
-        return not (machine.gpus or self.recipe.base_model) and alone < shared
+        return not self.recipe.base_model and alone < shared
 
     def dry_run(self, cluster: Cluster) -> dict[str, Any]:
         """Describe the run as this machine would do it, with an estimate."""

@@ -16,9 +16,9 @@ _TRIES = 3
 
 
 def map_shards(
-    work: Callable[[int], T], shards: list[int], cluster: Cluster, tries: Place, *, light: bool = False
+    work: Callable[[int], T], shards: list[int], cluster: Cluster, tries: Place, *, light: bool = False, each: int = 1
 ) -> Iterator[tuple[int, T]]:
-    """Yield (shard, `work(shard)`) as each finishes. `light` work takes no GPU.
+    """Yield (shard, `work(shard)`) as each finishes, up to `each` at once for a worker. `light` work takes no GPU.
 
     A shard reads and writes the run folder itself, so only its number and a small JSON result
     pass through Ray. Tasks rather than actors: Ray keeps their processes, and so the loaded
@@ -44,10 +44,11 @@ def map_shards(
     with quiet("ray.data"):
         numbers = ray.data.from_items([{"shard": s} for s in shards], override_num_blocks=len(shards))
         numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False  # its own copy
-        gpus = int(cluster.gpus > 0 and not light)
-        pool = ray.data.TaskPoolStrategy(size=min(cluster.workers, len(shards)))
+        gpu, each = cluster.gpus > 0 and not light, min(each, -(-len(shards) // cluster.workers))
+        needs: dict[str, Any] = {"num_cpus": 0, "num_gpus": 1_000 // each / 1_000} if gpu else {"num_cpus": 1}
+        pool = ray.data.TaskPoolStrategy(size=min(cluster.workers * each, len(shards)))
         # Without max_calls=0, Ray ends a GPU task's process after every call.
-        results = numbers.map_batches(call, batch_size=1, compute=pool, num_cpus=1 - gpus, num_gpus=gpus, max_calls=0)
+        results = numbers.map_batches(call, batch_size=1, compute=pool, max_calls=0, **needs)
         try:
             for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
                 if "error" in (answer := json.loads(batch["answer"][0])):

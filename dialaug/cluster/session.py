@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dialaug.corpus.storage import Place, reachable, write_text
 from dialaug.errors import DialaugError, InputError
-from dialaug.hardware import best_precision, borrowed
+from dialaug.hardware import best_precision, borrowed, writers_a_gpu
 from dialaug.recipe import Facts
 from dialaug.settings import Precision
 
@@ -50,6 +50,8 @@ class Cluster:
     cuda: bool  # false where the GPUs are only logical
     inline: bool = False
     """The one worker is this process. Ray would add only its start-up time."""
+    writers: int = 1
+    """The processes that can generate on one GPU."""
 
     @classmethod
     def local(cls, workers: int | None) -> "Cluster":
@@ -59,7 +61,8 @@ class Cluster:
         if workers and workers > most:
             raise InputError(f"--workers {workers} is more than this machine can run ({most}).")
         fitting = max(1, min(cpus, get_system_memory() // _WORKER_BYTES))
-        return cls(workers or gpus or fitting, gpus, cpus, best_precision(gpus > 0), private=True, cuda=gpus > 0)
+        found = cls(workers or gpus or fitting, gpus, cpus, best_precision(gpus > 0), private=True, cuda=gpus > 0)
+        return replace(found, writers=writers_a_gpu(fitting // gpus)) if gpus else found
 
     def facts(self) -> Facts:
         """What a recipe needs to know of it."""
@@ -101,7 +104,7 @@ _private: list[Cluster] = []  # the private Ray that is running, for the jobs th
 
 @contextmanager
 def connected(
-    workers: int | None, *, needs_ray: bool = False, brief: Callable[[Cluster], bool] = lambda _: False
+    workers: int | None, *, needs_ray: bool = False, brief: Callable[[Cluster], bool] | None = None
 ) -> Iterator[Cluster]:
     """Use the Ray that this process has, else the one that RAY_ADDRESS names, else a private one if it would help.
 
@@ -111,9 +114,12 @@ def connected(
     with ExitStack() as stack:
         stack.enter_context(borrowed())
         own = bool(_private) if ray.is_initialized() else address == "local"
-        if own and not needs_ray and ((local := Cluster.local(workers)).workers == 1 or (not workers and brief(local))):
-            yield replace(local, workers=1, inline=True)
-            return
+        if own and not needs_ray:
+            local = Cluster.local(workers)
+            asked = not workers and local.workers * local.writers > 1
+            if brief(local) if brief and asked else local.workers == 1:
+                yield replace(local, workers=1, inline=True)
+                return
         if ray.is_initialized():
             found = _survey(workers)
             yield replace(found, private=True, cpus=_private[0].cpus) if _private else found
@@ -135,7 +141,7 @@ def connected(
         stack.enter_context(patch.object(services, "start_api_server", lambda *_, **__: (None, None)))
         ray.init(
             "local",
-            num_cpus=cluster.workers,
+            num_cpus=cluster.workers * cluster.writers,
             num_gpus=cluster.gpus,
             object_store_memory=_OBJECT_STORE_BYTES,
             include_dashboard=False,
@@ -175,10 +181,13 @@ def _survey(workers: int | None) -> Cluster:
         kind = f"{gpus} GPUs" if gpus else f"{cpus} CPUs and no GPU"
         raise InputError(f"--workers {workers or 1} is more than the Ray cluster can run: it has {kind}.")
     probe = ray.remote(_abilities).options(num_cpus=0 if gpus else 1, num_gpus=1 if gpus else 0)
-    precision, cuda = ray.get(probe.remote(gpus > 0))  # which may have started the first worker node
+    precision, cuda, writers = ray.get(probe.remote(gpus > 0))  # which may have started the first worker node
     largest = max(1, *(int(node["Resources"].get("CPU", 0)) for node in ray.nodes()))
-    return Cluster(workers or gpus or cpus, gpus, largest, precision, private=False, cuda=cuda)
+    return Cluster(workers or gpus or cpus, gpus, largest, precision, private=False, cuda=cuda, writers=writers)
 
 
-def _abilities(gpu: bool) -> tuple[Precision, bool]:
-    return best_precision(gpu), gpu and torch.cuda.is_available()
+def _abilities(gpu: bool) -> tuple[Precision, bool, int]:
+    here = ray.get_runtime_context().get_node_id()
+    (own,) = (node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+    writers = writers_a_gpu(int(own.get("CPU", 0) // own["GPU"])) if gpu else 1
+    return best_precision(gpu), gpu and torch.cuda.is_available(), writers

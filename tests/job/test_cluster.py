@@ -27,6 +27,23 @@ node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **se
 print("Ray runtime started", flush=True)
 signal.pause()
 """
+# Each shard waits for all the others, so the job ends only if all run at once.
+SHARING = """
+import sys, time, ray
+from pathlib import Path
+from dialaug.cluster.data import map_shards
+from dialaug.cluster.session import connected
+
+def work(shard, folder=Path(sys.argv[1])):
+    (folder / f"{shard}.here").touch()
+    while len(list(folder.glob("*.here"))) < 4:
+        time.sleep(0.1)
+    return ray.get_runtime_context().get_node_id()
+
+with connected(None) as cluster:
+    places = [node for _, node in map_shards(work, [0, 1, 2, 3], cluster, Path(sys.argv[1], "tries"), each=3)]
+print("shards on each GPU:", [places.count(node) for node in set(places)])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +78,7 @@ def nodes(tmp_path_factory):
         for before in ((), mount if hidden else ()):
             start(*before, sys.executable, "-c", GPU_NODE, f"127.0.0.1:{port}")
         corpus = write_jsonl(home / "pairs.jsonl", toy_pairs(200))
-        yield SimpleNamespace(gpus=started[1:], submit=submit, corpus=corpus, unshared=hidden and unshared)
+        yield SimpleNamespace(gpus=started[1:], submit=submit, clone=clone, corpus=corpus, unshared=hidden and unshared)
     finally:
         for process in started:
             with suppress(psutil.NoSuchProcess):
@@ -83,6 +100,11 @@ def test_a_folder_that_a_node_cannot_see_is_refused(nodes):
         pytest.skip("needs mount namespaces")
     refused(nodes.submit("augment", nodes.corpus, "-o", nodes.unshared / "run", *FLAGS), "cannot see")
     assert not (nodes.unshared / "run" / "manifest.json").exists()
+
+
+def test_writers_share_the_gpus_evenly(nodes, tmp_path):
+    (nodes.clone / "jobs" / "sharing.py").write_text(SHARING)
+    assert "shards on each GPU: [2, 2]" in nodes.submit("sharing", tmp_path).communicate(timeout=300)[0]
 
 
 def test_it_trains_on_both_gpu_nodes_and_outlives_the_loss_of_one(nodes, tmp_path):

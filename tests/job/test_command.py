@@ -85,8 +85,9 @@ def test_flags_win_over_set_and_set_over_the_config_file(command):
     assert (recipe["n"], recipe["seed"], recipe["distil"]["jaccard"]) == (7, 6, 0.5)
 
 
-@pytest.mark.parametrize(("flags", "brief"), [({"size": "tiny"}, True), ({"n": 1_000}, False)])
-def test_only_a_job_that_ray_would_speed_up_is_shared_out(flags, brief, tmp_path):
+@pytest.mark.parametrize("gpus", [0, 1])
+@pytest.mark.parametrize(("flags", "brief"), [({"size": "tiny"}, True), ({"n": 1_000, "base_model": "none"}, False)])
+def test_only_a_job_that_ray_would_speed_up_is_shared_out(flags, brief, gpus, tmp_path):
     order = place_order(
         {"corpus": toy_pairs(600), "valid": None, "test": None},
         RunFolder(tmp_path / "run"),
@@ -95,7 +96,7 @@ def test_only_a_job_that_ray_would_speed_up_is_shared_out(flags, brief, tmp_path
         None,
         tmp_path,
     )
-    assert Plan(order, Observer()).is_brief(Cluster(2, 0, 2, "bf16", private=True, cuda=False)) == brief
+    assert Plan(order, Observer()).is_brief(Cluster(gpus or 2, gpus, 2, "bf16", private=True, cuda=False)) == brief
 
 
 def test_inspect_tells_people_and_programs(command):
