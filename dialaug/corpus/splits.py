@@ -68,6 +68,15 @@ def sample(splits: np.ndarray, ranks: np.ndarray, most: int | None) -> np.ndarra
     return splits
 
 
+def without_copies(chosen: np.ndarray, keys: np.ndarray, conversations: np.ndarray) -> np.ndarray:
+    """Cut a choice of pairs [P] down to one of each: that of the longest conversation, which the others quote."""
+    rows = np.flatnonzero(chosen)
+    rows = rows[np.argsort(-np.bincount(conversations[rows])[conversations[rows]], kind="stable")]
+    fewer = np.zeros_like(chosen)
+    fewer[rows[np.unique(keys[rows], return_index=True)[1]]] = True
+    return fewer
+
+
 def evenly(count: int, most: int) -> np.ndarray:
     """At most `most` of `count` places, from the first to the last."""
     return np.linspace(0, count - 1, min(most, count)).astype(int)

@@ -71,9 +71,10 @@ class SplitCorpus:
 
     def rare_text(self, public: list[str]) -> RareText:
         stretch = max(_SHORTEST_STRETCH, self.count(TRAIN) // _MOST_STRETCHES)
+        originals = splits.without_copies(self.splits == TRAIN, self.keys, self.conversations)
 
         def texts(side: str) -> Iterator[tuple[list[str], np.ndarray]]:
-            for table in self.tables(self.splits == TRAIN):
+            for table in self.tables(originals):
                 rows = table["source_id"].to_numpy()
                 first = self.conversations.searchsorted(self.conversations[rows])
                 stretches = rows - (rows - first) % stretch
