@@ -1,6 +1,8 @@
 """CUDA graphs. A small model's kernels are done sooner than Python can launch them, so they are launched as one."""
 
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
@@ -11,13 +13,32 @@ Recorder = Callable[[Callable[[], Any]], Callable[[], Any]]
 """Takes work that never looks at a tensor's value. Returns a function that does it on what its tensors then hold."""
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """An old graph that is destroyed in the middle of a recording spoils it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def cuda_graphs() -> Recorder:
     """Its graphs share their working memory, so what one returns lasts only until another runs."""
     pool, aside = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
     def record(work: Callable[[], T]) -> Callable[[], T]:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool, stream=aside, capture_error_mode="thread_local"):
+        graph, inferring, learning = torch.cuda.CUDAGraph(), torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        # All graphs share the tensors of the random state, which training could not write to if inference made them.
+        with (
+            _uncollected(),
+            torch.inference_mode(False),
+            torch.cuda.graph(graph, pool=pool, stream=aside, capture_error_mode="thread_local"),
+            torch.inference_mode(inferring),
+            torch.set_grad_enabled(learning),
+        ):
             outputs = work()
 
         def replay() -> T:

@@ -157,7 +157,7 @@ class Bench(BenchFolder):
         with replacing(folder) as draft:
             StoredGenerator(objective.generator if gained else first, vocabulary, recipe.of_generator()).save(draft)
             write_json(draft / _RESULT, result)
-        checkpoint.unlink()
+        remove(checkpoint)
         return folder
 
     def _vocabulary(self) -> Vocabulary:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from toys import CPU, objective_of, paper_shaped, tiny, tokens_of, toy_dialogues, toy_pairs, vocabulary_of
+from toys import CPU, objective_of, paper_shaped, table_of, tiny, tokens_of, toy_dialogues, toy_pairs, vocabulary_of
 
 from dialaug import recording
 from dialaug.augmentation.author import NeuralAuthor
@@ -16,12 +16,16 @@ from dialaug.decoding.beam import beam_search
 from dialaug.decoding.replay import Replays
 from dialaug.decoding.sampling import sample
 from dialaug.errors import DialaugError
+from dialaug.evaluation.arms import RAW
+from dialaug.evaluation.bench import Bench, student_recipe
 from dialaug.hardware import Compute
 from dialaug.models import packing, recurrent
 from dialaug.models.network import FORWARD, Network
 from dialaug.models.stored import StoredGenerator
+from dialaug.recipe import Facts
 from dialaug.settings import DecodeSettings
 from dialaug.text.batches import padded
+from dialaug.training import loop
 from dialaug.training.loop import Trainer
 
 PAIRS = toy_pairs(100)
@@ -135,6 +139,19 @@ def test_recorded_phases_take_the_steps_that_plain_ones_do(recipe, device, as_on
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_a_process_that_has_written_can_go_on_to_train_a_student(device, as_on_a_gpu, monkeypatch, tmp_path):
+    monkeypatch.setitem(loop._SAVING_SECONDS, device, 3_600)
+    writer = author(Compute(torch.device(device), torch.float32))
+    writer.write(FORWARD, QUERIES, [], 0)
+    assert as_on_a_gpu
+    recipe = student_recipe("tiny", Facts(100, gpus=1))
+    bench = Bench(tmp_path, replace(recipe, train=replace(recipe.train, epochs=10)), device == "cuda")
+    bench.set_up(VOCABULARY, [table_of(PAIRS[:80])], table_of(PAIRS[80:]), table_of(PAIRS[80:]))
+    assert bench.trial(RAW, 0, 0.1)["valid_loss"] < np.log(len(VOCABULARY)) / 2
+    assert any(writer.write(FORWARD, QUERIES, [], 0).texts)
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @torch.no_grad()
 def test_the_fused_cell_equals_ours(device, request):
     torch.manual_seed(0)
@@ -158,9 +175,9 @@ def running_out(monkeypatch, method, rows_of, most):
     return fitted
 
 
-def author():
+def author(compute=CPU):
     stored = StoredGenerator(objective_of(VOCABULARY, RECIPE).generator, VOCABULARY, RECIPE.of_generator())
-    return NeuralAuthor(stored, DecodeSettings(batch=128), CPU)
+    return NeuralAuthor(stored, DecodeSettings(batch=128), compute)
 
 
 def test_writing_and_scoring_halve_their_batches_until_they_fit(monkeypatch):
