@@ -1,5 +1,6 @@
 """The command line: flags in, messages out. Only `main` exits."""
 
+import io
 import json
 import sys
 from importlib.metadata import version
@@ -212,10 +213,12 @@ def tally(
 
 
 def _print_json(value: dict[str, Any]) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+    typer.echo(json.dumps(value, indent=2, ensure_ascii=False).encode())
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="dialaug")
     except DialaugError as error:

@@ -1,5 +1,6 @@
 """What the command does without starting Ray."""
 
+import io
 import json
 import re
 
@@ -103,3 +104,11 @@ def test_inspect_tells_people_and_programs(command):
     assert re.search(r"Pairs +100\n.*pairs.jsonl, line 101: empty_query", command("inspect data")[1], re.DOTALL)
     found = json.loads(command("inspect data --json")[1])
     assert (found["pairs"], found["first_pair"]) == (100, list(toy_pairs(1)[0]))
+
+
+@pytest.mark.parametrize(("flags", "shown"), [("", rb"Zo\xeb"), ("--json", "Zoë".encode())])
+def test_a_terminal_that_lacks_a_character_is_no_failure(command, flags, shown, tmp_path, monkeypatch):
+    write_jsonl(tmp_path / "names.jsonl", [("Who?", "Zoë")])
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii", write_through=True))
+    assert command(f"inspect names.jsonl {flags}")[0] == 0
+    assert shown in written.getvalue()
