@@ -56,9 +56,9 @@ def cluster_environment(home: Path) -> dict[str, str]:
 
 
 @contextmanager
-def head_node() -> Iterator[Head]:
+def head_node(**variables: str) -> Iterator[Head]:
     with tempfile.TemporaryDirectory() as home:
-        clone, port, environment = Path(home, "clone"), free_port(), cluster_environment(Path(home))
+        clone, port, environment = Path(home, "clone"), free_port(), cluster_environment(Path(home)) | variables
         shutil.copytree(ROOT / "dialaug", clone / "dialaug")
         command = [RAY, "start", "--head", "--block", f"--port={free_port()}", f"--dashboard-port={port}"]
         command += [f"--dashboard-agent-listen-port={free_port()}", "--object-store-memory=250000000"]

@@ -1,0 +1,1 @@
+"""What augmentation is worth to a student: the tables of docs/results.md."""
