@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 CORPUS ?= runs/chitchat.jsonl
@@ -7,9 +7,8 @@ CORPUS ?= runs/chitchat.jsonl
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dialaug needs Python 3.11 or later: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[demo,dev]'
 	touch $@
 
@@ -37,5 +36,5 @@ bench: install runs/peers/installed $(CORPUS)
 
 # With the Python at hand, which needs neither Ray nor MLflow.
 gpu:
-	$(PYTHON) -m pytest --noconftest tests/gpu tests/training
-	$(PYTHON) -m benchmarks.gpu
+	python3 -m pytest --noconftest tests/gpu tests/training
+	python3 -m benchmarks.gpu

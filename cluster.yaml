@@ -47,17 +47,18 @@ file_mounts:
 
 # Only dialaug's dependencies are installed. Its own code comes with each job, as the working directory.
 setup_commands:
-  # A new machine's own updates may hold apt's locks. Triton, which PyTorch uses on a GPU, needs Python's headers.
+  # A new machine's own updates may hold apt's locks.
   - for attempt in $(seq 30); do sudo apt-get update -qq && break; sleep 10; done
   - >-
     sudo DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l
-    apt-get install -y -qq -o DPkg::Lock::Timeout=600 python3-dev python3-venv
-  - /usr/bin/python3 -m venv ~/venv
+    apt-get install -y -qq -o DPkg::Lock::Timeout=600 pipx
+  # The image's own Python is too old.
+  - pipx run uv venv --quiet --seed --allow-existing --python 3.14 ~/venv
   - >-
     python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")'
     < ~/setup/pyproject.toml > ~/setup/requirements.txt
   - >-
-    ~/venv/bin/pip install --quiet --no-cache-dir ray==2.61.0 torch==2.13.0
+    ~/venv/bin/pip install --quiet --no-cache-dir ray==2.61.0 torch==2.16.0
     --requirement ~/setup/requirements.txt --constraint ~/setup/constraints.txt
   - grep -qxF 'source ~/venv/bin/activate' ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ import torch
 from dialaug.errors import DialaugError
 from dialaug.settings import Precision
 
-T = TypeVar("T")
 _WRITER_BYTES = 6 * 10**9  # of a GPU's memory, for a default generator and its largest batch
 
 
@@ -56,7 +55,7 @@ def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
-def within_memory(work: Callable[[], T], shrink: Callable[[], bool]) -> T:
+def within_memory[T](work: Callable[[], T], shrink: Callable[[], bool]) -> T:
     """Whenever a GPU's memory runs out, `shrink` the work and try again, until it answers that it cannot."""
     while True:
         with suppress(torch.OutOfMemoryError):  # shrinking comes after, once the failed work's tensors are let go

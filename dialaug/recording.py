@@ -3,11 +3,10 @@
 import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-T = TypeVar("T")
 
 Recorder = Callable[[Callable[[], Any]], Callable[[], Any]]
 """Takes work that never looks at a tensor's value. Returns a function that does it on what its tensors then hold."""
@@ -29,7 +28,7 @@ def cuda_graphs() -> Recorder:
     """Its graphs share their working memory, so what one returns lasts only until another runs."""
     pool, aside = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
-    def record(work: Callable[[], T]) -> Callable[[], T]:
+    def record[T](work: Callable[[], T]) -> Callable[[], T]:
         graph, inferring, learning = torch.cuda.CUDAGraph(), torch.is_inference_mode_enabled(), torch.is_grad_enabled()
         # All graphs share the tensors of the random state, which training could not write to if inference made them.
         with (
@@ -60,7 +59,7 @@ class Recordings:
         self._record = RECORDERS[device.type]() if device.type in RECORDERS else None
         self._replays: dict[Hashable, Callable[[], Any] | None] = {}
 
-    def __call__(self, name: Hashable, work: Callable[[], T]) -> T:
+    def __call__[T](self, name: Hashable, work: Callable[[], T]) -> T:
         """Works of one `name` must be the same, and the tensors that they read must stay where they are."""
         if self._record is None or name not in self._replays:
             self._replays[name] = None

@@ -315,6 +315,7 @@ def test_nodes_install_the_projects_dependencies_at_the_tested_versions(cluster)
     node = cluster.worker
     install = node.command("pip install")
     assert "--requirement ~/setup/requirements.txt --constraint ~/setup/constraints.txt" in install
+    assert f"--python {(ROOT / '.python-version').read_text().strip()} ~/venv" in node.command("uv venv")
     pins = dict(re.findall(r"^([\w-]+)==(\S+)", (node.home / "setup/constraints.txt").read_text(), re.MULTILINE))
     assert dict(re.findall(r"([\w-]+)==(\S+)", install)) == {name: pins[name] for name in ("ray", "torch")}
 

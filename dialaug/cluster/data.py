@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ray.exceptions import RayError
 
@@ -11,11 +11,10 @@ from dialaug.cluster.session import Cluster, plain, quiet
 from dialaug.corpus.storage import Place, remove, write_text
 from dialaug.errors import DialaugError, explaining_storage
 
-T = TypeVar("T")
 _TRIES = 3
 
 
-def map_shards(
+def map_shards[T](
     work: Callable[[int], T], shards: list[int], cluster: Cluster, tries: Place, *, light: bool = False, each: int = 1
 ) -> Iterator[tuple[int, T]]:
     """Yield (shard, `work(shard)`) as each finishes, up to `each` at once for a worker. `light` work takes no GPU.

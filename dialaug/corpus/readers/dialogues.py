@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from dialaug.corpus.readers.files import MAX_TURNS, Unreadable
 from dialaug.corpus.readers.names import ROLES
 
-T = TypeVar("T")
 Columns = Mapping[str, Any]
 NO_COLUMNS: Columns = {}
 EOU = "__eou__"  # ends each turn in DailyDialog's layout
@@ -122,7 +121,7 @@ def rejoined(records: Iterable[tuple[int, Dialogue]]) -> Iterator[Dialogue]:
     yield whole
 
 
-def bounded(items: Iterable[T], line: int) -> list[T]:
+def bounded[T](items: Iterable[T], line: int) -> list[T]:
     """One dialogue's items: the only part of a corpus that is ever held whole."""
     held = list(islice(items, MAX_TURNS + 1))
     _check_length(len(held), line)

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from dialaug.corpus.readers.dialogues import Dialogue, Rejected, Turn, bounded, make_pair
 from dialaug.corpus.readers.files import Unreadable
 from dialaug.corpus.readers.messages import read_speakers
-
-T = TypeVar("T")
 
 
 class Utterance(NamedTuple):
@@ -22,7 +20,7 @@ class Utterance(NamedTuple):
     parent: str
 
 
-def gather(items: Iterable[tuple[str, int, T]]) -> Iterator[list[T]]:
+def gather[T](items: Iterable[tuple[str, int, T]]) -> Iterator[list[T]]:
     """Group (dialogue, line, item) by dialogue, in order of first appearance.
 
     Logs interleave their dialogues, so no group is whole before the file ends. SQLite's nameless
