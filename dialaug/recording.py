@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-
 Recorder = Callable[[Callable[[], Any]], Callable[[], Any]]
 """Takes work that never looks at a tensor's value. Returns a function that does it on what its tensors then hold."""
 
