@@ -1,6 +1,6 @@
-"""Run `augment` ten-fold as a Ray job on corpora of growing size, and print the table of docs/cluster.md. Linux only.
+"""Run `augment` as a Ray job on corpora of growing size, and print the table of docs/cluster.md. Linux only.
 
-python -m benchmarks.scale FOLDER CORPUS... [--pairs 130000,600000,1300000]
+python -m benchmarks.scale FOLDER CORPUS... [--pairs 130000,600000,1300000] [-n 10]
 
 Each CORPUS is a folder of .jsonl.gz files with a {"turns": [...]} a line. Turns one or two apart make a pair, which is
 good enough for timing. A finished size is not run again.
@@ -22,7 +22,7 @@ import pyarrow.parquet as pq
 from benchmarks.head import Head, head_node
 from benchmarks.main_job import memory
 
-N, HELD_OUT, STAGES = 10, 5_000, ("prepare", "train", "generate", "write")
+HELD_OUT, STAGES = 5_000, ("prepare", "train", "generate", "write")
 # One generator for all sizes, and so small a one that it is the rest of the job that gets measured.
 RECIPE = ["--size", "tiny", "--scheme", "1-n", "--set", "train.epochs=1", "--set", "train.batch=256"]
 RECIPE += ["--set", "train.check_steps=250", "--set", "decode.batch=4096"]
@@ -65,7 +65,7 @@ def measured(folder: Path, size: int, name: str, *flags: object) -> dict:
         shutil.rmtree(run, ignore_errors=True)  # a resumed run would not show its peaks
         held_out = ["--valid", folder / "valid.parquet", "--test", folder / "test.parquet"]
         with head_node(MLFLOW_TRACKING_URI=f"sqlite:///{folder / 'mlflow.db'}") as head:
-            job = head.submit("augment", folder / f"{size}.parquet", "-o", run, "-n", N, *held_out, *RECIPE, *flags)
+            job = head.submit("augment", folder / f"{size}.parquet", "-o", run, *held_out, *RECIPE, *flags)
             peaks = {"driver": 0, "whole": 0}
             while job.poll() is None:
                 now = {"driver": driver_peak(head), "whole": memory(head.process)}
@@ -78,11 +78,11 @@ def measured(folder: Path, size: int, name: str, *flags: object) -> dict:
     return json.loads(result.read_text())
 
 
-def main(folder: Path, corpora: list[Path], pairs: list[int]) -> None:
+def main(folder: Path, corpora: list[Path], pairs: list[int], n: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not all((folder / f"{size}.parquet").exists() for size in pairs):
         write_corpora(folder, corpora, pairs)
-    runs = [measured(folder, size, f"run-{size}", "--workers", 2) for size in pairs]
+    runs = [measured(folder, size, f"run-{size}-{n}", "-n", n, "--workers", 2) for size in pairs]
     rows = {
         "Pairs": [f"{run['real']:,}" for run in runs],
         "---": ["---"] * len(runs),
@@ -98,7 +98,8 @@ def main(folder: Path, corpora: list[Path], pairs: list[int]) -> None:
     }
     for label, cells in rows.items():
         print(f"| {' | '.join([label, *cells])} |")
-    alone = measured(folder, pairs[0], f"alone-{pairs[0]}", "--workers", 1, "--generator", folder / f"run-{pairs[0]}")
+    trained = folder / f"run-{pairs[0]}-{n}"
+    alone = measured(folder, pairs[0], f"{trained.name}-alone", "-n", n, "--workers", 1, "--generator", trained)
     gain = alone["seconds"]["generate"] / runs[0]["seconds"]["generate"]
     print(f"\nTwo workers generate {gain:.2f} times as fast as one.")
 
@@ -109,4 +110,5 @@ if __name__ == "__main__":
     parser.add_argument("corpora", nargs="+", type=Path)
     sizes = [130_000, 600_000, 1_300_000]
     parser.add_argument("--pairs", default=sizes, type=lambda text: [int(size) for size in text.split(",")])
+    parser.add_argument("-n", type=int, default=10)
     main(**vars(parser.parse_args()))

@@ -87,7 +87,7 @@ def test_flags_win_over_set_and_set_over_the_config_file(command):
 
 
 @pytest.mark.parametrize("gpus", [0, 1])
-@pytest.mark.parametrize(("flags", "brief"), [({"size": "tiny"}, True), ({"n": 1_000, "base_model": "none"}, False)])
+@pytest.mark.parametrize(("flags", "brief"), [({"size": "tiny"}, True), ({"n": 1_000, "base_model": None}, False)])
 def test_only_a_job_that_ray_would_speed_up_is_shared_out(flags, brief, gpus, tmp_path):
     order = place_order(
         {"corpus": toy_pairs(600), "valid": None, "test": None},
