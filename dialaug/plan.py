@@ -96,7 +96,7 @@ class Plan:
         order, recipe, facts = self.order, self.recipe, Facts(**self._manifest["facts"])
         if not counts:
             counts = {name: self.corpus.count(split) for name, split in (("valid", VALID), ("test", TEST))}
-        # A GPU's speed has not been measured, and a resumed or reused base model's size is not at hand.
+        # No whole job has been timed on a GPU, and a resumed or reused base model's size is not at hand.
         timed = not (facts.gpus or order.manifest or (order.generator and recipe.base_model))
         here = replace(facts, cpus=min(facts.cpus, cluster.workers))
         parameters = self._base.parameters if timed and self._base else 0
