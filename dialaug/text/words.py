@@ -53,7 +53,10 @@ def among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def counted(batches: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys, sorted, and how often each occurs. `np.unique` would build that table, or three copies."""
-    keys = np.concatenate(list(batches))
+    held = bytearray()  # which grows in place, where joining the batches would hold each twice
+    for batch in batches:
+        held += batch.astype(np.uint64, casting="equiv", copy=False).tobytes()
+    keys = np.frombuffer(held, np.uint64)
     keys.sort()
     starts = np.flatnonzero(np.append([True], keys[1:] != keys[:-1])[: len(keys)])
     return keys[starts], np.diff(starts, append=len(keys)).astype(np.int32)
