@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.head import Head, head_node
 from benchmarks.main_job import memory
+from dialaug.studies.tables import Table
 
 HELD_OUT, STAGES = 5_000, ("prepare", "train", "generate", "write")
 # One generator for all sizes, and so small a one that it is the rest of the job that gets measured.
@@ -84,8 +85,6 @@ def main(folder: Path, corpora: list[Path], pairs: list[int], n: int) -> None:
         write_corpora(folder, corpora, pairs)
     runs = [measured(folder, size, f"run-{size}-{n}", "-n", n, "--workers", 2) for size in pairs]
     rows = {
-        "Pairs": [f"{run['real']:,}" for run in runs],
-        "---": ["---"] * len(runs),
         "Minutes": [f"{sum(run['seconds'].values()) / 60:.1f}" for run in runs],
         **{
             f"Microseconds a pair: {stage}": [f"{1e6 * run['seconds'][stage] / run['real']:,.0f}" for run in runs]
@@ -96,12 +95,12 @@ def main(folder: Path, corpora: list[Path], pairs: list[int], n: int) -> None:
         "Driver, GB": [f"{run['driver'] / 1e9:.2f}" for run in runs],
         "Whole node, GB": [f"{run['whole'] / 1e9:.1f}" for run in runs],
     }
-    for label, cells in rows.items():
-        print(f"| {' | '.join([label, *cells])} |")
+    header = ["Pairs", *(f"{run['real']:,}" for run in runs)]
+    print(Table("At scale", header, [[label, *cells] for label, cells in rows.items()]).markdown())
     trained = folder / f"run-{pairs[0]}-{n}"
     alone = measured(folder, pairs[0], f"{trained.name}-alone", "-n", n, "--workers", 1, "--generator", trained)
     gain = alone["seconds"]["generate"] / runs[0]["seconds"]["generate"]
-    print(f"\nTwo workers generate {gain:.2f} times as fast as one.")
+    print(f"Two workers generate {gain:.2f} times as fast as one.")
 
 
 if __name__ == "__main__":

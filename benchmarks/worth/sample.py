@@ -28,12 +28,12 @@ class Sample:
     corpus: str
     folder: Path
     cluster: Cluster
-    pairs: int = 10_000
-    n: int = 10
-    size: str = "auto"
-    seeds: int = 3
-    times: Sequence[int] = (2, 4, 7)
-    base_model: str | None = None
+    pairs: int
+    n: int
+    size: str
+    seeds: int
+    times: Sequence[int]
+    base_model: str | None
 
     def run(self, name: str, generator: str | None = None, **flags: object) -> RunFolder:
         """`generator` names an earlier run."""
@@ -47,7 +47,7 @@ class Sample:
         """A run with the real rows alone. Every other has the same, and never writes a held-out pair."""
         return self.run("real", n=0, base_model="none", settings={"train.epochs": 1, "distil.relevance": 0})
 
-    @property
+    @cached_property
     def count(self) -> int:
         return finished.count(self.real, "real")
 
